@@ -1,0 +1,48 @@
+PYTHON ?= python3
+BIN := .venv/bin
+FOLDERS := core ensemble experts replay streams
+# Folders are listed so that a file added or removed also triggers a reinstall.
+SOURCES := $(shell find $(FOLDERS) -name __pycache__ -prune -o -print)
+# Strict mode lays the folders out under one `hedgerow`, which mypy needs.
+INSTALL := $(BIN)/pip install --quiet --config-settings editable_mode=strict
+
+.PHONY: demo test lint bench wheel-check clean
+
+demo: .venv/linked
+	$(BIN)/hedgerow demo
+
+test: .venv/linked .venv/tools
+	$(BIN)/pytest -q -n auto --dist loadgroup
+
+lint: .venv/linked .venv/tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/linked .venv/tools
+	$(BIN)/python benchmarks/speed.py
+
+# Runs the demo from a built wheel, unpacked and run outside the checkout.
+wheel-check: .venv/installed
+	set -e; away=$$(mktemp -d); trap 'rm -rf "$$away"' EXIT; \
+	mkdir $$away/source; cp -r $(FOLDERS) pyproject.toml README.md LICENSE $$away/source; \
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir $$away $$away/source; \
+	$(BIN)/pip install --quiet --no-deps --target $$away/site $$away/*.whl; \
+	packages=$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))'); \
+	cd $$away; PYTHONPATH=site:$$packages $(CURDIR)/$(BIN)/python -S site/bin/hedgerow demo
+
+clean:
+	rm -rf .venv build *.egg-info
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(INSTALL) --editable .
+	touch $@ .venv/linked
+
+.venv/tools: .venv/installed
+	$(INSTALL) --editable '.[dev]'
+	touch $@
+
+.venv/linked: $(SOURCES) | .venv/installed
+	$(INSTALL) --no-deps --editable .
+	touch $@

@@ -1,0 +1,239 @@
+"""Compiles the words of `hedgerow.core.lanes` to LLVM's portable vector instructions."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, imputils
+from numba.core.typeconv import Conversion
+from numba.core.typing import signature, templates
+from numba.extending import lower_builtin, lower_cast, models, register_model
+
+from hedgerow.core import lanes as words
+from hedgerow.core.lanes import WIDTH
+
+DOUBLE, INT64 = ir.DoubleType(), ir.IntType(64)
+DOUBLES, INT64S = ir.VectorType(DOUBLE, WIDTH), ir.VectorType(INT64, WIDTH)
+
+
+class Simple(types.Type):
+    """A numba type that is one LLVM value, and which `scalars` widen into."""
+
+    def __init__(self, name: str, llvm: ir.Type, scalars: tuple[type, ...] = ()) -> None:
+        self.llvm, self.scalars = llvm, scalars
+        super().__init__(name)
+
+    def can_convert_from(self, context: Any, other: Any) -> Any:
+        return Conversion.safe if isinstance(other, self.scalars) else None
+
+    def unify(self, context: Any, other: Any) -> Any:
+        return self if isinstance(other, self.scalars) else None
+
+
+@register_model(Simple)
+class SimpleModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, kind.llvm)
+
+
+NUMBERS = Simple("lanes", DOUBLES, (types.Float, types.Integer))
+TRUTHS = Simple("truths", ir.VectorType(ir.IntType(1), WIDTH), (types.Boolean,))
+BLOCK = Simple("block", INT64)
+
+
+def define(word: Any, arity: int, typer: Callable[..., Any], *classes: Any) -> Callable[..., Any]:
+    """Register a lowering for `word`. `typer` gives its signature, or None where it has none."""
+
+    class Typing(templates.AbstractTemplate):
+        key = word
+
+        def generic(self, args: Any, keywords: Any) -> Any:
+            return typer(*args) if len(args) == arity and not keywords else None
+
+    templates.infer_global(word, types.Function(Typing))
+    decorator: Callable[..., Any] = lower_builtin(word, *(classes or [types.Any] * arity))
+    return decorator
+
+
+@lower_cast(types.Number, Simple)
+@lower_cast(types.Boolean, Simple)
+def _broadcast(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    value = context.cast(builder, value, source, types.float64 if target == NUMBERS else types.bool)
+    spread = target.llvm(ir.Undefined)
+    for lane in range(WIDTH):
+        spread = builder.insert_element(spread, value, INT64(lane))
+    return spread
+
+
+def _operator(word: Any, arity: int, takes: Simple, gives: Simple, emit: Any) -> None:
+    def typer(*args: Any) -> Any:
+        fits = takes in args and all(it == takes or isinstance(it, takes.scalars) for it in args)
+        return signature(gives, *[takes] * arity) if fits else None
+
+    define(word, arity, typer, *[Simple] * arity)(lambda _, builder, __, args: emit(builder, *args))
+
+
+def _call(builder: Any, name: str, *args: Any) -> Any:
+    kind = args[0].type
+    suffix = f"v{WIDTH}f64" if kind == DOUBLES else "f64"
+    shape = ir.FunctionType(kind, [kind] * len(args))
+    function = cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}.{suffix}")
+    return builder.call(function, args)
+
+
+for _name, _emit in [("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv")]:
+    for _word in (_name, "i" + _name):
+        _operator(getattr(operator, _word), 2, NUMBERS, NUMBERS, getattr(ir.IRBuilder, _emit))
+for _name, _sign in [("lt", "<"), ("le", "<="), ("gt", ">"), ("ge", ">="), ("eq", "==")]:
+    _operator(
+        getattr(operator, _name),
+        2,
+        NUMBERS,
+        TRUTHS,
+        lambda builder, a, b, sign=_sign: builder.fcmp_ordered(sign, a, b),
+    )
+_operator(operator.neg, 1, NUMBERS, NUMBERS, ir.IRBuilder.fneg)
+_operator(abs, 1, NUMBERS, NUMBERS, lambda builder, a: _call(builder, "fabs", a))
+_operator(operator.and_, 2, TRUTHS, TRUTHS, ir.IRBuilder.and_)
+_operator(operator.or_, 2, TRUTHS, TRUTHS, ir.IRBuilder.or_)
+
+
+def _elementwise(word: Any, arity: int, emit: Any) -> None:
+    def typer(*args: Any) -> Any:
+        kind = NUMBERS if NUMBERS in args else types.float64
+        return signature(kind, *[kind] * arity)
+
+    define(word, arity, typer)(lambda _, builder, __, args: emit(builder, *args))
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def _smaller(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+def _all(value: float) -> Any:
+    return (DOUBLES if isinstance(value, float) else INT64S)([value] * WIDTH)
+
+
+def _polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
+    """Estrin's scheme: its chain of dependent steps is a third as long as Horner's."""
+    terms = [_all(it) for it in coefficients]
+    while len(terms) > 1:
+        pairs = zip(terms[::2], terms[1::2], strict=False)
+        odd_one = terms[-1:] if len(terms) % 2 else []
+        terms = [_call(builder, "fmuladd", high, x, low) for low, high in pairs] + odd_one
+        x = builder.fmul(x, x)
+    return terms[0]
+
+
+_ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
+_LN2_HEAD = 0.693359375  # so few bits that a whole multiple of it is exact
+_LN2_TAIL = -2.1219444005469057e-4
+
+
+def _exp(builder: Any, x: Any) -> Any:
+    """2ⁿ times a Taylor series in x - n ln 2. The C library's `exp` takes one number at a time."""
+    if x.type == DOUBLE:
+        return _call(builder, "exp", x)
+    x = _smaller(builder, _all(709.0), x)
+    shifted = _call(builder, "fmuladd", x, _all(1 / math.log(2)), _all(_ROUNDER))
+    n = builder.fsub(shifted, _all(_ROUNDER))
+    rest = _call(builder, "fmuladd", n, _all(-_LN2_HEAD), x)
+    rest = _call(builder, "fmuladd", n, _all(-_LN2_TAIL), rest)
+    series = _polynomial(builder, rest, [1 / math.factorial(i) for i in range(13)])
+    power = builder.shl(builder.add(builder.bitcast(shifted, INT64S), _all(1023)), _all(52))
+    result = builder.fmul(series, builder.bitcast(power, DOUBLES))
+    return builder.select(builder.fcmp_ordered("<", x, _all(-600.0)), _all(0.0), result)
+
+
+def _log(builder: Any, x: Any) -> Any:
+    """n ln 2 plus the series of 2 artanh((m - 1) / (m + 1)), where x = 2ⁿ m and m is near 1."""
+    if x.type == DOUBLE:
+        return _call(builder, "log", x)
+    bits = builder.bitcast(x, INT64S)
+    root_half = builder.bitcast(_all(math.sqrt(0.5)), INT64S)
+    n = builder.ashr(builder.sub(bits, root_half), _all(52))
+    m = builder.bitcast(builder.sub(bits, builder.shl(n, _all(52))), DOUBLES)
+    n = builder.bitcast(builder.add(n, builder.bitcast(_all(_ROUNDER), INT64S)), DOUBLES)
+    s = builder.fdiv(builder.fsub(m, _all(1.0)), builder.fadd(m, _all(1.0)))
+    series = _polynomial(builder, builder.fmul(s, s), [2 / (2 * i + 1) for i in range(10)])
+    whole = builder.fmul(builder.fsub(n, _all(_ROUNDER)), _all(math.log(2)))
+    result = _call(builder, "fmuladd", s, series, whole)
+    at_zero = builder.select(builder.fcmp_ordered("==", x, _all(0.0)), _all(-math.inf), x)
+    return builder.select(builder.fcmp_ordered(">", x, _all(0.0)), result, at_zero)
+
+
+_elementwise(words.maximum, 2, _larger)
+_elementwise(words.minimum, 2, _smaller)
+_elementwise(words.sqrt, 1, lambda builder, x: _call(builder, "sqrt", x))
+_elementwise(words.exp, 1, _exp)
+_elementwise(words.log, 1, _log)
+
+
+def _type_present(value: Any) -> Any:
+    return signature(TRUTHS, NUMBERS) if value == NUMBERS else types.bool(types.float64)
+
+
+@define(words.present, 1, _type_present)
+def _present(context: Any, builder: Any, typed: Any, args: Any) -> Any:
+    return builder.fcmp_ordered("ord", args[0], args[0])
+
+
+def _type_where(condition: Any, *sides: Any) -> Any:
+    if condition == TRUTHS or NUMBERS in sides:
+        return signature(NUMBERS, TRUTHS, NUMBERS, NUMBERS)
+    return types.float64(types.bool, types.float64, types.float64)
+
+
+@define(words.where, 3, _type_where)
+def _where(context: Any, builder: Any, typed: Any, args: Any) -> Any:
+    return builder.select(*args)
+
+
+def _reduction(word: Any, join: Any) -> None:
+    @define(word, 1, lambda _: types.float64(NUMBERS))
+    def lower(context: Any, builder: Any, typed: Any, args: Any) -> Any:
+        value, half = args[0], WIDTH // 2
+        while half:
+            swap = ir.VectorType(ir.IntType(32), WIDTH)([lane ^ half for lane in range(WIDTH)])
+            value, half = (
+                join(builder, value, builder.shuffle_vector(value, value, swap)),
+                half // 2,
+            )
+        return builder.extract_element(value, INT64(0))
+
+
+_reduction(words.add_up, ir.IRBuilder.fadd)
+_reduction(words.largest, _larger)
+
+
+class _Blocks(types.SimpleIteratorType):
+    """What `lanes` returns: the address of a pair (next index, size)."""
+
+    llvm = ir.ArrayType(INT64, 2).as_pointer()
+
+
+register_model(_Blocks)(SimpleModel)
+_BLOCKS = _Blocks("blocks", BLOCK)
+
+
+@define(words.lanes, 1, lambda _: signature(_BLOCKS, types.int64))
+def _start_blocks(context: Any, builder: Any, typed: Any, args: Any) -> Any:
+    builder.assume(builder.icmp_signed(">", args[0], INT64(0)))
+    return cgutils.alloca_once_value(builder, cgutils.pack_array(builder, [INT64(0), args[0]]))
+
+
+@lower_builtin("iternext", _Blocks)
+@imputils.iternext_impl(imputils.RefType.UNTRACKED)
+def _next_block(context: Any, builder: Any, typed: Any, args: Any, result: Any) -> None:
+    pair = builder.load(args[0])
+    index, size = cgutils.unpack_tuple(builder, pair, 2)
+    result.set_valid(builder.icmp_signed("<", index, size))
+    result.yield_(index)
+    builder.store(builder.insert_value(pair, builder.add(index, INT64(WIDTH)), 0), args[0])

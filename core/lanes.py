@@ -1,0 +1,82 @@
+"""The vocabulary of kernels: loops that take four experts, or features, at a time.
+
+    total = 0.0
+    for k in lanes(size):
+        total += where(x[k] > 0.0, x[k], 0.0)
+    return add_up(total)
+
+Compiled, `x[k]` is one SIMD register. A compiler left to vectorise such loops itself gives up
+below about sixteen items, and may add in another order wherever a kernel is inlined. Here the
+order is fixed and no fast-math flag is set, so tables and events agree bit for bit.
+
+The definitions below say what each word means, and let any kernel run as plain numpy.
+`hedgerow.core.jit.simd` compiles them. Elementwise words also take plain numbers.
+"""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+WIDTH = 4
+
+Vector: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.int64]
+Lanes: TypeAlias = Any
+"""Four numbers or truth values in compiled code, an array in Python; or one of either."""
+
+
+def padded(count: int) -> int:
+    """Round `count` up to whole lanes."""
+    return max(WIDTH, -(-count // WIDTH) * WIDTH)
+
+
+def lanes(size: int) -> Iterator[Lanes]:
+    """Yield indices that between them cover a vector of a padded `size`."""
+    yield slice(0, size)
+
+
+def where(condition: Lanes, chosen: Lanes, otherwise: Lanes) -> Lanes:
+    """Choose lane by lane. Both sides are computed."""
+    return np.where(condition, chosen, otherwise)[()]
+
+
+def maximum(value: Lanes, floor: Lanes) -> Lanes:
+    """Return the larger; `floor` where `value` is NaN."""
+    return where(value > floor, value, floor)
+
+
+def minimum(value: Lanes, ceiling: Lanes) -> Lanes:
+    """Return the smaller; `ceiling` where `value` is NaN."""
+    return where(value < ceiling, value, ceiling)
+
+
+def present(value: Lanes) -> Lanes:
+    """Tell where `value` is not NaN, the mark of a sleeper, a gap or padding."""
+    return ~np.isnan(value)
+
+
+def sqrt(value: Lanes) -> Lanes:
+    """Return the square root."""
+    return np.sqrt(value)
+
+
+def exp(value: Lanes) -> Lanes:
+    """Return e to the `value`. Compiled lanes flush to zero below exp(-600)."""
+    return np.exp(value)
+
+
+def log(value: Lanes) -> Lanes:
+    """Return the natural logarithm of a finite `value` that is zero or more."""
+    return np.log(value)
+
+
+def add_up(value: Lanes) -> float:
+    """Sum the lanes of an accumulator that began at zero."""
+    return float(np.sum(value))
+
+
+def largest(value: Lanes) -> float:
+    """Return the largest lane."""
+    return float(np.max(value))

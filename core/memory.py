@@ -1,0 +1,37 @@
+"""Words for kernels that reach arrays by address. `hedgerow.core.jit.views` compiles them."""
+
+from typing import Any
+
+from hedgerow.core.lanes import Vector
+from hedgerow.core.state import S
+
+_COMPILED_ONLY = "addresses can be followed only in compiled code"
+
+
+def vector_at(address: Any) -> Vector:
+    """Return the numbers that start at `address`."""
+    raise NotImplementedError(_COMPILED_ONLY)
+
+
+def state_at(example: S, address: Any) -> S:
+    """Return the state, of the same kind as `example`, whose buffer starts at `address`."""
+    raise NotImplementedError(_COMPILED_ONLY)
+
+
+def given(array: Any) -> bool:
+    """Tell whether the caller passed an array rather than None."""
+    return array is not None
+
+
+def after(array: Vector, cells: int) -> Vector:
+    """Return what follows the first `cells` of `array`."""
+    return array[cells:]
+
+
+def with_ticket(state: S, ticket: Vector) -> S:
+    """Return a view of the same learnt fields whose kept fields are in `ticket`."""
+    return type(state)(state.learnt, ticket, state.size)
+
+
+def prefetch(array: Vector) -> None:
+    """Hint that the start of `array` will soon be read. Any address is safe."""

@@ -1,0 +1,252 @@
+"""Named fields over one flat buffer: how rules, learners and losses hold their numbers.
+
+    class Counter(State):
+        hits = vector()                 # one number for each expert, or feature
+        last = scalar(kept=True)        # travels with a forecast until its outcome comes
+
+        def count(self, x): ...         # compiled when a kernel first calls it
+
+A buffer is `[header][learnt fields][ticket]`. The ticket holds the `kept` fields: copy it after a
+forecast and put it back before learning, and a late outcome meets the forecast as it was issued.
+One buffer makes a call from Python cheap, and copying or growing a state the same for all.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self, TypeVar, cast
+
+import numpy as np
+
+from hedgerow.core.lanes import WIDTH, Vector, padded
+
+HEADER = WIDTH
+"""Cells before the first field. The first holds the size."""
+
+S = TypeVar("S", bound="State")
+
+
+@dataclass(eq=False)
+class Field:
+    """An array of numbers. `None` in `shape` stands for the size of the state."""
+
+    shape: tuple[int | None, ...]
+    initial: float
+    kept: bool
+
+    def extent(self, size: Any, kept: bool) -> Any:
+        """Count the cells taken in the ticket, or outside it."""
+        cells = 1
+        for length in self.shape:
+            cells = cells * (size if length is None else length)
+        return cells if kept == self.kept else 0
+
+    def view(self, state: State) -> Vector:
+        """Return the cells in `state`, shaped."""
+        start = state.cells_before(self, state.size, self.kept)
+        cells = (state.ticket if self.kept else state.learnt)[start:]
+        shape = [state.size if length is None else length for length in self.shape]
+        return cells[: self.extent(state.size, self.kept)].reshape(shape)
+
+    def __get__(self, state: State | None, owner: type) -> Any:
+        return self if state is None else self.view(state) if self.shape else self.view(state)[()]
+
+    def __set__(self, state: State, value: Any) -> None:
+        self.view(state)[...] = value
+
+
+@dataclass(eq=False)
+class Part:
+    """Another state within this one, or `count` of them, of the same size or of their own."""
+
+    kind: type[State]
+    count: int | None
+    size: int | None
+
+    def extent(self, size: Any, kept: bool) -> Any:
+        """Count the cells taken in the ticket, or outside it."""
+        return self.kind.extent(self.size or size, kept) * (self.count or 1)
+
+    def views(self, state: State) -> list[State]:
+        """Return each of the states that this part holds in `state`."""
+        size = self.size or state.size
+
+        def cells(index: int, kept: bool) -> Vector:
+            extent = self.kind.extent(size, kept)
+            start = state.cells_before(self, state.size, kept) + index * extent
+            return (state.ticket if kept else state.learnt)[start : start + extent]
+
+        return [self.kind(cells(i, False), cells(i, True), size) for i in range(self.count or 1)]
+
+    def __get__(self, state: State | None, owner: type) -> Any:
+        return self if state is None else self.views(state) if self.count else self.views(state)[0]
+
+
+def scalar(initial: float = 0.0, *, kept: bool = False) -> float:
+    """Declare one number."""
+    return cast(float, Field((), initial, kept))
+
+
+def vector(initial: float = 0.0, *, kept: bool = False, length: int | None = None) -> Vector:
+    """Declare a number for each expert (or feature), or `length` numbers."""
+    return cast(Vector, Field((length and padded(length),), initial, kept))
+
+
+def matrix(rows: int | None = None, initial: float = 0.0, *, length: int | None = None) -> Vector:
+    """Declare `rows` vectors, by default one for each expert. Index it as `m[i][k]`."""
+    return cast(Vector, Field((rows, length and padded(length)), initial, False))
+
+
+def part(kind: type[S], *, size: int | None = None) -> S:
+    """Declare a state within this one."""
+    return cast(S, Part(kind, None, size and padded(size)))
+
+
+def parts(kind: type[S], count: int, *, size: int | None = None) -> Sequence[S]:
+    """Declare `count` states of one kind within this one."""
+    return cast(Sequence[S], Part(kind, count, size and padded(size)))
+
+
+class State:
+    """A view of a buffer, for `size` experts or features (padding included)."""
+
+    fields: ClassVar[dict[str, Field | Part]] = {}
+    buffer: Vector
+    """The whole allocation; only a state from `create` has one."""
+
+    def __init__(self, learnt: Vector, ticket: Vector, size: int) -> None:
+        self.learnt, self.ticket, self.size = learnt, ticket, size
+
+    def __init_subclass__(cls) -> None:
+        taken = [name for name in vars(cls) if name in dir(State) and not name.startswith("_")]
+        if taken := taken + list({"size", "learnt", "ticket", "buffer"} & set(vars(cls))):
+            raise TypeError(f"{cls.__name__} cannot define {taken}: State needs those names")
+        found = {name: getattr(cls, name) for base in cls.__mro__[::-1] for name in vars(base)}
+        fields = {name: it for name, it in found.items() if isinstance(it, Field | Part)}
+        # Scalars go last, so that every vector starts on a lane boundary.
+        cls.fields = dict(sorted(fields.items(), key=lambda item: _is_scalar(item[1])))
+
+    @classmethod
+    @functools.cache
+    def of(cls, **kinds: type[State] | tuple[type[State], int | None, int | None]) -> type[Self]:
+        """Return a subclass with the named parts replaced: by a kind, or a (kind, count, size)."""
+        swapped = {
+            name: Part(*it) if isinstance(it, tuple) else replace(getattr(cls, name), kind=it)
+            for name, it in kinds.items()
+        }
+        return type(cls.__name__, (cls,), {**swapped, "__module__": cls.__module__})
+
+    @classmethod
+    @functools.lru_cache(maxsize=4096)
+    def cells_before(cls, field: Field | Part | None, size: Any, kept: bool) -> Any:
+        """Count the cells before `field`. `size` may be a polynomial, as it is when compiling."""
+        cells = 0
+        for other in cls.fields.values():
+            if other is field:
+                break
+            cells = cells + other.extent(size, kept)
+        return cells
+
+    @classmethod
+    def extent(cls, size: Any, kept: bool) -> Any:
+        """Count the cells of the ticket, or of the learnt fields."""
+        scalars = sum(it.extent(0, kept) for it in cls.fields.values() if _is_scalar(it))
+        return cls.cells_before(None, size, kept) + -scalars % WIDTH
+
+    @classmethod
+    def create(cls, count: int) -> Self:
+        """Allocate a state for `count` experts or features, every field at its initial value."""
+        state = cls._allocate(padded(count))
+        for field, cells in state.arrays():
+            cells[...] = field.initial
+        return state
+
+    @classmethod
+    def _allocate(cls, size: int) -> Self:
+        learnt = HEADER + cls.extent(size, False)
+        buffer = aligned(learnt + cls.extent(size, True))
+        buffer[0] = size
+        state = cls(buffer[HEADER:learnt], buffer[learnt:], size)
+        state.buffer = buffer
+        return state
+
+    def arrays(self) -> Iterator[tuple[Field, Vector]]:
+        """Yield every field, those of parts included, with its cells."""
+        for field in self.fields.values():
+            if isinstance(field, Field):
+                yield field, field.view(self)
+            else:
+                for inner in field.views(self):
+                    yield from inner.arrays()
+
+    def copy(self) -> Self:
+        """Return an independent state with the same numbers."""
+        twin = self._allocate(self.size)
+        twin.buffer[:] = self.buffer
+        return twin
+
+    def grown(self, count: int, places: Sequence[int] | None = None) -> Self:
+        """Return a copy with room for `count`; the new places hold initial values.
+
+        `places` says where each old place goes, if not where it was.
+        """
+        if places is None and padded(count) <= self.size:
+            return self.copy()
+        larger = self.create(count)
+        larger.take(self, range(self.size) if places is None else places)
+        return larger
+
+    def take(self, other: State, places: Sequence[int]) -> None:
+        """Copy in all of a state of the same kind, moving its first places to `places`."""
+        for field in self.fields.values():
+            if isinstance(field, Part):
+                for mine, theirs in zip(field.views(self), field.views(other), strict=True):
+                    mine.take(theirs, range(field.size) if field.size else places)
+            else:
+                axes = [places if length is None else range(length) for length in field.shape]
+                old = field.view(other)[tuple(slice(len(axis)) for axis in axes)]
+                field.view(self)[np.ix_(*axes)] = old
+
+    def restore_ticket(self, cells: bytes, size: int) -> None:
+        """Put back a ticket that was copied when the state had the given `size`."""
+        then = self.create(size)
+        then.ticket[:] = np.frombuffer(cells)
+        self.ticket[:] = then.grown(self.size).ticket
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuild, (_recipe(type(self)), self.buffer.tobytes())
+
+
+def aligned(cells: int) -> Vector:
+    """Allocate zeros that start on a cache line."""
+    spare = np.zeros(cells + 8)
+    start = -spare.ctypes.data % 64 // 8
+    return spare[start : start + cells]
+
+
+def _is_scalar(field: Field | Part) -> bool:
+    return isinstance(field, Field) and not field.shape
+
+
+def _recipe(kind: type[State]) -> Any:
+    """Describe a class for pickle, which cannot find those made by `of` by their names."""
+    base = kind.__mro__[1]
+    if kind.__name__ != base.__name__:
+        return kind, {}
+    own = {name: it for name, it in vars(kind).items() if isinstance(it, Part)}
+    return base, {name: (_recipe(it.kind), it.count, it.size) for name, it in own.items()}
+
+
+def _follow(recipe: Any) -> Any:
+    kind, own = recipe
+    swapped = {name: (_follow(inner), count, size) for name, (inner, count, size) in own.items()}
+    return kind.of(**swapped) if swapped else kind
+
+
+def _rebuild(recipe: Any, raw: bytes) -> State:
+    cells = np.frombuffer(raw)
+    state: State = _follow(recipe)._allocate(int(cells[0]))
+    state.buffer[:] = cells
+    return state

@@ -1,0 +1,190 @@
+"""What every rule is made of: a spec for users, and a state whose methods are compiled."""
+
+import math
+from typing import Annotated, Any, ClassVar
+
+from pydantic import Field, NonNegativeFloat, field_validator
+
+from hedgerow.core.lanes import (
+    Vector,
+    add_up,
+    exp,
+    lanes,
+    largest,
+    log,
+    maximum,
+    minimum,
+    present,
+    where,
+)
+from hedgerow.core.losses import Loss, LossState
+from hedgerow.core.spec import Spec
+from hedgerow.core.state import State, scalar, vector
+
+TINY = 1e-300
+"""Keeps a denominator off zero without bringing in a unit."""
+
+TIE = 1e-14
+"""Forecasts this close, in ratio, differ only by rounding. Unit-free rules would magnify that."""
+
+Forgetting = Annotated[float, Field(gt=0, le=1)]
+
+
+class Panel(State):
+    """The experts in one round."""
+
+    forecasts = vector(math.nan, kept=True)
+    """NaN for an expert that sleeps."""
+    prior = vector()
+    """Sums to one over the experts enrolled, asleep or not."""
+    count = scalar()
+    log_count = scalar()
+    """ln K, but at least ln 2, so that a rate built on it is never zero."""
+    low = scalar(-math.inf)
+    high = scalar(math.inf)
+
+    def seat(self, prior: Vector) -> None:
+        """Enrol one expert for each prior weight."""
+        self.prior[: len(prior)] = prior / (prior.sum() or 1.0)
+        self.count, self.log_count = len(prior), math.log(max(len(prior), 2))
+
+    def clip(self, forecast: float) -> float:
+        """Bring a forecast within the bounds; NaN stays NaN."""
+        return minimum(self.high, maximum(self.low, forecast))  # type: ignore[no-any-return]
+
+
+class Combiner(State):
+    """A rule's state. `forecast` may write scratch and kept fields, but nothing that is learnt."""
+
+    weights = vector()
+    prediction = scalar(math.nan, kept=True)
+
+    def forecast(self, panel: Panel) -> None:
+        """Set `weights` and `prediction`, which is NaN if every expert sleeps."""
+        raise NotImplementedError
+
+    def learn(self, panel: Panel, loss: LossState, outcome: float, importance: float) -> None:
+        """Learn from a round in which some expert was awake. Kept fields are as they were issued."""
+
+    def spread(self, panel: Panel, deviations: Vector) -> None:
+        """Write each expert's predictive standard deviation, if the rule has a distribution."""
+
+    def mix(self, panel: Panel) -> None:
+        """Normalise `weights` over the awake experts, and average their forecasts.
+
+        If they have no weight between them the prior decides, or failing that they share equally.
+        """
+        total = mixed = 0.0
+        for _ in range(2):
+            totals = sums = 0.0
+            for k in lanes(self.size):
+                awake = present(panel.forecasts[k])
+                self.weights[k] = weight = where(awake, self.weights[k], 0.0)
+                totals += weight
+                sums += where(awake, weight * panel.forecasts[k], 0.0)
+            total, mixed = add_up(totals), add_up(sums)
+            if total > 0.0:
+                break
+            for k in lanes(self.size):
+                self.weights[k] = where(present(panel.forecasts[k]), panel.prior[k] + 1e-100, 0.0)
+        self.prediction = mixed / total if total > 0.0 else math.nan
+        share = 1.0 / (total + TINY)
+        for k in lanes(self.size):
+            self.weights[k] *= share
+
+    def lead(self, panel: Panel, scores: Vector) -> float:
+        """Return the best score of an awake expert that the prior does not rule out."""
+        best = -math.inf
+        for k in lanes(self.size):
+            eligible = present(panel.forecasts[k]) & (panel.prior[k] > 0.0)
+            best = maximum(where(eligible, scores[k], -math.inf), best)
+        return largest(best)
+
+    def soften(self, panel: Panel, scores: Vector, rate: float, factors: Vector) -> float:
+        """Set `weights` to factors * exp(rate * (scores - best)), and return that best score.
+
+        Measuring from the best keeps the weights from all underflowing.
+        """
+        best = self.lead(panel, scores)
+        for k in lanes(self.size):
+            self.weights[k] = factors[k] * exp(minimum(rate * (scores[k] - best), 0.0))
+        return best
+
+    def potential(self, panel: Panel, scores: Vector, rate: float) -> float:
+        """`soften` by the prior, and return the awake experts' ln(sum(prior * exp(rate * scores))) / rate."""
+        best = self.soften(panel, scores, rate, panel.prior)
+        total = 0.0
+        for k in lanes(self.size):
+            total += where(present(panel.forecasts[k]), self.weights[k], 0.0)
+        return best + log(add_up(total)) / rate  # type: ignore[no-any-return]
+
+
+class RegretCombiner(Combiner):
+    """A rule that learns from each expert's regret in the round. The gradient trick lives here."""
+
+    gradient = scalar(1.0)
+    forgetting = scalar(1.0)
+    instant = vector()
+
+    def learn(self, panel: Panel, loss: LossState, outcome: float, importance: float) -> None:
+        issued = self.prediction
+        tie = TIE * abs(issued)
+        # A sleeper's NaN fails each comparison with `tie`, and so gives no regret.
+        if self.gradient:
+            at = where(abs(issued - outcome) > tie, issued, outcome)
+            slope = importance * loss.slope(at, outcome)
+            for k in lanes(self.size):
+                gap = issued - panel.forecasts[k]
+                self.instant[k] = where(abs(gap) > tie, slope * gap, 0.0)
+        else:
+            suffered = loss.value(issued, outcome)
+            for k in lanes(self.size):
+                regret = importance * (suffered - loss.value(panel.forecasts[k], outcome))
+                self.instant[k] = where(abs(issued - panel.forecasts[k]) > tie, regret, 0.0)
+        self.absorb(panel)
+
+    def absorb(self, panel: Panel) -> None:
+        """Learn from `instant`: the loss of the issued forecast less each expert's."""
+        raise NotImplementedError
+
+
+class Rule(Spec):
+    """A way to combine experts, as users name it."""
+
+    registry: ClassVar[dict[str, type[Any]]] = {}
+    state: ClassVar[type[Combiner]]
+    convex: ClassVar[bool] = True
+    """Whether each forecast is a weighted average of the experts', with no offset."""
+    has_distribution: ClassVar[bool] = False
+    most_experts: ClassVar[int] = 10_000
+
+    def start(self, state: Any, loss: Loss) -> None:
+        """Write the settings into a new state: each into the field of its name, None as NaN."""
+        for name, value in self:
+            if name in state.fields and not isinstance(value, dict):
+                setattr(state, name, math.nan if value is None else value)
+
+    def prior_weights(self) -> dict[str, float] | None:
+        """Return the weight that each expert starts with, or None for equal weights."""
+        return None
+
+
+class RuleWithPrior(Rule):
+    """A rule that takes a `prior`: a weight for each expert by name, in any scale."""
+
+    prior: dict[str, NonNegativeFloat] | None = None
+
+    @field_validator("prior")
+    @classmethod
+    def _has_weight(cls, prior: dict[str, float] | None) -> dict[str, float] | None:
+        return require_weight(prior)
+
+    def prior_weights(self) -> dict[str, float] | None:
+        return self.prior
+
+
+def require_weight(weights: dict[str, float] | None) -> dict[str, float] | None:
+    """Refuse weights that are all zero."""
+    if weights is not None and not any(weights.values()):
+        raise ValueError("give at least one expert a weight above zero")
+    return weights

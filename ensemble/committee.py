@@ -1,0 +1,175 @@
+"""An engine and its experts, fed one dict at a time. `Ensemble` and the river estimators use it."""
+
+import copy
+import functools
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+from hedgerow.core.errors import HedgerowError
+from hedgerow.core.kernel import Kernel, address
+from hedgerow.core.lanes import Vector
+from hedgerow.ensemble.engine import Engine
+from hedgerow.ensemble.recipe import Recipe
+from hedgerow.ensemble.tracker import Standings
+from hedgerow.experts.defaults import default_pool
+from hedgerow.experts.pool import Experts, Failure, Pool, by_name, restricted
+from hedgerow.streams.slots import Slots, as_number
+
+REFUSED = math.inf
+
+
+@Kernel
+def _forecast(engine: Engine) -> float:
+    return engine.forecast() if engine.accepts() else REFUSED
+
+
+@Kernel
+def _observe(engine: Engine, outcome: float, importance: float, scored: int) -> float:
+    loss = engine.score(outcome) if scored else math.nan
+    engine.learn(outcome, importance)
+    return loss
+
+
+class Committee:
+    """With no `experts` and no `features`, every key of x is an outside forecaster."""
+
+    def __init__(
+        self, recipe: Recipe, experts: Experts | None, features: Sequence[Hashable] | None
+    ) -> None:
+        self.recipe = recipe
+        self.features = [features] if isinstance(features, str) else features
+        if experts is None and features is not None:
+            experts = default_pool(recipe.loss)
+        self.experts = None if experts is None else by_name(experts)
+        self.pool = Pool(self.experts or {}, recipe.least, recipe.most)
+        self.has_models = len(self.pool.names) > len(self.pool.columns)
+        self.is_open = experts is None
+        if not self.is_open:
+            recipe.require_prior_within(self.pool.names)
+        if features is not None and not self.has_models:
+            raise HedgerowError("`features` are for models, and `experts` names none.")
+        self.names: tuple[Hashable, ...] = self.pool.names
+        self.keys = Slots(self.pool.columns.values())
+        self.engine = recipe.engine(self.names)
+
+    @functools.cached_property
+    def wiring(self) -> "Wiring":
+        """Views of the engine, and kernels bound to it."""
+        return Wiring(self.engine)
+
+    def enrol(self, names: Any) -> None:
+        """Give any new outside forecasters a place."""
+        keys = self.keys.extended(names)
+        if keys is not self.keys:
+            self.engine = self.recipe.enrolled(self.engine, keys.names)
+            self.keys, self.names = keys, keys.names
+            vars(self).pop("wiring", None)
+
+    def forecast(self, x: Mapping[Any, Any], enrol: bool, about: object = None) -> float:
+        """Combine the experts' forecasts for `x`, leaving the ticket in the engine.
+
+        Without `enrol`, newcomers count in this forecast and are then forgotten.
+        """
+        wiring = self.wiring
+        if not self.keys.write_all(x, wiring.cells, self.is_open):
+            forecasts = self.checked(x, about)
+            if self.is_open and not forecasts.keys() <= self.keys.index.keys():
+                host = self if enrol else copy.copy(self)
+                host.enrol(forecasts)
+                return host.forecast(forecasts, enrol)
+            self.keys.write(forecasts, wiring.cells)
+        if self.has_models:
+            self.pool.forecast(restricted(x, self.features), wiring.inputs, wiring.start)
+        value: float = wiring.forecast()
+        if value == REFUSED:
+            self.checked(x, about)
+        return value
+
+    def observe(self, x: Mapping[Any, Any], outcome: float, importance: float) -> float:
+        """Score and learn from the forecast in the ticket, which was made for `x`."""
+        if self.has_models and importance:
+            self.pool.learn(restricted(x, self.features), outcome, importance)
+        loss: float = self.wiring.observe(outcome, importance, 1)
+        return loss
+
+    def checked(self, x: Mapping[Any, Any], about: object = None) -> dict[Hashable, float]:
+        """Return the outside forecasts in `x`, or raise for one that cannot be used."""
+        if not isinstance(x, Mapping):
+            raise HedgerowError(f"x is {x!r:.60}; pass a dict, as in {{'gfs': 11.2}}.")
+        forecasts = {}
+        for key in x if self.is_open else filter(x.__contains__, self.keys.names):
+            number = as_number(x[key])
+            if number is None or number < self.recipe.least or number > self.recipe.most:
+                place = "" if about is None else f" for id {about!r}"
+                raise HedgerowError(
+                    f"expert {key!r} forecast {x[key]!r:.60}{place}; forecasts must be "
+                    f"{self.recipe.forecasts}. Pass None if it has no forecast; if it is no "
+                    "expert, name those that are in `experts`. Nothing was updated."
+                )
+            forecasts[key] = number
+        return forecasts
+
+    def labelled(self, values: Vector) -> dict[Hashable, float]:
+        """Name a number for each expert, in the order that the user gave."""
+        return by_expert(self.names, self.experts, values)
+
+    def weights(self) -> dict[Hashable, float]:
+        """Return the weights of a round in which every expert is awake and all agree."""
+        self.wiring.inputs[: len(self.names)] = 0.5
+        self.wiring.forecast()
+        return self.labelled(self.wiring.weights)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "wiring"}
+
+
+def by_expert(names: Sequence[Hashable], order: Any, values: Vector) -> dict[Hashable, float]:
+    """Pair `names` with `values`, following `order` if there is one."""
+    paired = dict(zip(names, values.tolist(), strict=False))
+    return paired if order is None else {name: paired[name] for name in order}
+
+
+class Wiring:
+    """What a round needs of an engine, looked up once."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine  # the addresses below point into it
+        self.inputs = engine.panel.forecasts
+        self.start = address(self.inputs)
+        self.weights, self.deviations = engine.rule.weights, engine.deviations
+        self.cells: Any = self.inputs.data
+        self.ticket: Any = engine.ticket.data.cast("B")
+        self.forecast = functools.partial(_forecast.entry(type(engine)), address(engine))
+        self.observe = functools.partial(_observe.entry(type(engine)), address(engine))
+
+
+class Tracked:
+    """What can be read of a committee at any time."""
+
+    _committee: Committee
+
+    @property
+    def weights(self) -> dict[Hashable, float]:
+        """Each expert's weight in the next forecast, should they all be awake."""
+        return self._committee.weights()
+
+    @property
+    def standings(self) -> Standings:
+        """The total loss of the ensemble and of each expert, and the regret against each."""
+        return Standings.of(self._committee.engine.tracker, self._committee.names)
+
+    @property
+    def regret(self) -> float:
+        """The largest regret against any one expert, over the rounds in which it was awake."""
+        return self.standings.regret
+
+    @property
+    def best_expert(self) -> Hashable | None:
+        """The expert against which regret is largest; None until a forecast has been scored."""
+        return self.standings.best_expert
+
+    @property
+    def failures(self) -> dict[str, Failure]:
+        """The models that have raised or given no usable number."""
+        return dict(self._committee.pool.failures)

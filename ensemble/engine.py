@@ -1,0 +1,93 @@
+"""A rule, a loss and a tracker in one buffer: the logic that tables, events and river share."""
+
+import math
+
+from hedgerow.core.lanes import Indices, Vector, add_up, lanes, present, sqrt, where
+from hedgerow.core.losses import LIMIT, LossState
+from hedgerow.core.memory import after, vector_at
+from hedgerow.core.state import part, scalar, vector
+from hedgerow.ensemble.combiner import Combiner, Panel
+from hedgerow.ensemble.tracker import Tracker
+from hedgerow.streams.playback import Player
+
+PREDICTION, LOSS, REGRET, OFFSET, STD, WEIGHTS, TOTALS = range(7)
+"""The outputs of a replay. `WEIGHTS` has a row for each step, and `TOTALS` one for each series."""
+
+
+class Engine(Player):
+    """One series' state. Make one with `Recipe.engine`."""
+
+    panel = part(Panel)
+    rule = part(Combiner)
+    loss = part(LossState)
+    tracker = part(Tracker)
+    deviations = vector(math.nan)
+    prediction = scalar(math.nan, kept=True)
+    least = scalar(-LIMIT)
+    most = scalar(LIMIT)
+
+    def inputs(self) -> Vector:
+        return self.panel.forecasts
+
+    def accepts(self) -> bool:
+        faults = 0.0
+        for k in lanes(self.size):
+            forecast = self.panel.forecasts[k]
+            faults += where((forecast < self.least) | (forecast > self.most), 1.0, 0.0)
+        return add_up(faults) == 0.0
+
+    def forecast(self) -> float:
+        """Combine the panel's forecasts."""
+        self.rule.forecast(self.panel)
+        self.rule.spread(self.panel, self.deviations)
+        self.prediction = self.panel.clip(self.rule.prediction)
+        return self.prediction
+
+    def score(self, outcome: float) -> float:
+        """Record the issued forecast's loss, and return it; NaN if there is nothing to score."""
+        if present(self.prediction) and present(outcome):
+            return self.tracker.record(self.panel, self.loss, self.prediction, outcome)
+        return math.nan
+
+    def learn(self, outcome: float, importance: float) -> None:
+        if present(self.prediction) and importance > 0.0:
+            self.rule.learn(self.panel, self.loss, outcome, importance)
+
+    def offset(self) -> float:
+        """Return what the forecast adds to the weighted experts."""
+        mixed = 0.0
+        for k in lanes(self.size):
+            forecast = self.panel.forecasts[k]
+            mixed += where(present(forecast), self.rule.weights[k] * forecast, 0.0)
+        return self.prediction - add_up(mixed)
+
+    def std(self) -> float:
+        """Return the standard deviation of the predictive mixture."""
+        variance = 0.0
+        for k in lanes(self.size):
+            weight, gap = self.rule.weights[k], self.panel.forecasts[k] - self.rule.prediction
+            second_moment = self.deviations[k] * self.deviations[k] + gap * gap
+            variance += where(weight > 0.0, weight * second_moment, 0.0)
+        return where(present(self.prediction), sqrt(add_up(variance)), math.nan)  # type: ignore[no-any-return]
+
+    def step(self, outputs: Indices, row: int, outcome: float) -> None:
+        vector_at(outputs[PREDICTION])[row] = self.forecast()
+        vector_at(outputs[LOSS])[row] = self.score(outcome)
+        vector_at(outputs[REGRET])[row] = self.tracker.regret
+        if outputs[OFFSET]:
+            vector_at(outputs[OFFSET])[row] = self.offset()
+        if outputs[STD]:
+            vector_at(outputs[STD])[row] = self.std()
+        if outputs[WEIGHTS]:
+            weights = after(vector_at(outputs[WEIGHTS]), row * self.size)
+            for k in lanes(self.size):
+                weights[k] = self.rule.weights[k]
+
+    def finish(self, outputs: Indices, series: int) -> None:
+        """Write the tracker's three vectors, then the weights of the series' last forecast."""
+        totals = after(vector_at(outputs[TOTALS]), 4 * series * self.size)
+        for k in lanes(self.size):
+            totals[k] = self.tracker.regrets[k]
+            after(totals, self.size)[k] = self.tracker.losses[k]
+            after(totals, 2 * self.size)[k] = self.tracker.awake[k]
+            after(totals, 3 * self.size)[k] = self.rule.weights[k]

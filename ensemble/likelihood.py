@@ -1,0 +1,99 @@
+"""Each expert's forecast as a distribution, for the rules that weigh by likelihood."""
+
+import math
+from typing import Any
+
+from pydantic import PositiveFloat
+
+from hedgerow.core.errors import HedgerowError
+from hedgerow.core.lanes import Vector, add_up, lanes, log, maximum, present, sqrt, where
+from hedgerow.core.losses import SMALLEST_PROBABILITY, Loss
+from hedgerow.core.state import scalar, vector
+from hedgerow.ensemble.combiner import TIE, Combiner, Forgetting, Panel, RuleWithPrior
+
+NARROWEST = 1e-12
+"""An expert's least variance, as a share of that of the first errors seen."""
+
+
+class LikelihoodCombiner(Combiner):
+    """Bernoulli for probabilities; otherwise Gaussian, centred on the forecast.
+
+    An expert's variance is the mean of its squared errors and of one more, which stands for what
+    was known when it first woke: the variance of the others or, in the first round with any error,
+    the mean squared error in that round.
+    """
+
+    bernoulli = scalar()
+    sigma = scalar(math.nan)
+    forgetting = scalar(1.0)
+    squares = vector()
+    counts = vector()
+    typical = scalar(math.nan)
+    floor = scalar()
+    evidence = vector()
+    """The round's log-likelihoods, up to a constant; zero for sleepers."""
+
+    def variance(self, k: Any) -> Any:
+        learnt = maximum(self.squares[k] / self.counts[k], self.floor)
+        learnt = where(self.counts[k] > 0.0, learnt, self.typical)
+        return where(present(self.sigma), self.sigma * self.sigma, learnt)
+
+    def spread(self, panel: Panel, deviations: Vector) -> None:
+        for k in lanes(self.size):
+            chance = panel.forecasts[k]
+            deviations[k] = sqrt(chance * (1.0 - chance) if self.bernoulli else self.variance(k))
+
+    def weigh_evidence(self, panel: Panel, outcome: float, importance: float) -> None:
+        """Set `evidence`, and then learn the variances."""
+        if self.bernoulli:
+            for k in lanes(self.size):
+                chance = panel.forecasts[k]
+                yes = log(maximum(chance, SMALLEST_PROBABILITY))
+                no = log(maximum(1.0 - chance, SMALLEST_PROBABILITY))
+                self.evidence[k] = where(present(chance), outcome * yes + (1.0 - outcome) * no, 0.0)
+            return
+        if not present(self.typical):
+            self.find_scale(panel, outcome)
+        scaled = present(self.typical) or present(self.sigma)
+        per_typical = 1.0 / self.typical if present(self.typical) else 1.0
+        variances = seen = 0.0
+        for k in lanes(self.size):
+            error, variance = panel.forecasts[k] - outcome, self.variance(k)
+            counted = present(error) & scaled
+            surprise = error * error / variance + log(variance * per_typical)
+            self.evidence[k] = where(counted, -0.5 * surprise, 0.0)
+            new = self.counts[k] == 0.0
+            squares = where(new, variance, self.forgetting * self.squares[k])
+            counts = where(new, 1.0, self.forgetting * self.counts[k])
+            self.squares[k] = where(counted, squares + importance * error * error, self.squares[k])
+            self.counts[k] = where(counted, counts + importance, self.counts[k])
+            variances += where(counted, log(self.variance(k) * per_typical), 0.0)
+            seen += where(counted, 1.0, 0.0)
+        # The geometric mean, which one wild expert cannot carry far.
+        self.typical *= math.exp(add_up(variances) / maximum(add_up(seen), 1.0))
+
+    def find_scale(self, panel: Panel, outcome: float) -> None:
+        squares = awake = 0.0
+        for k in lanes(self.size):
+            error = panel.forecasts[k] - outcome
+            squares += where(abs(error) > TIE * abs(outcome), error * error, 0.0)
+            awake += where(present(error), 1.0, 0.0)
+        if add_up(squares) > 0.0:
+            self.typical = add_up(squares) / add_up(awake)
+            self.floor = NARROWEST * self.typical
+
+
+class LikelihoodRule(RuleWithPrior):
+    """`sigma` fixes every expert's standard deviation; leave it out and each is learnt."""
+
+    has_distribution = True
+    sigma: PositiveFloat | None = None
+    forgetting: Forgetting = 1.0
+
+    def start(self, state: Any, loss: Loss) -> None:
+        if loss.probabilities and self.sigma is not None:
+            raise HedgerowError(
+                f"the {loss.name} loss implies Bernoulli outcomes; leave out sigma."
+            )
+        super().start(state, loss)
+        state.bernoulli = loss.probabilities

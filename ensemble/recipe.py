@@ -1,0 +1,93 @@
+"""Checks a rule, a loss and bounds together, and builds engines from them."""
+
+import math
+from collections.abc import Hashable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from hedgerow.core.errors import HedgerowError, listing
+from hedgerow.core.lanes import Vector
+from hedgerow.core.losses import LIMIT, Loss
+from hedgerow.ensemble.combiner import Rule
+from hedgerow.ensemble.engine import Engine
+from hedgerow.ensemble.rules import MLpol
+
+Bounds: TypeAlias = tuple[float | None, float | None]
+
+
+class Recipe:
+    """A rule, a loss and bounds that have been checked together."""
+
+    def __init__(self, rule: Rule | str | None, loss: Loss | str, bounds: Bounds | None) -> None:
+        self.rule = MLpol() if rule is None else Rule.parse(rule)
+        self.loss = Loss.parse(loss)
+        self.bounds = bounds
+        self.least, self.most = (0.0, 1.0) if self.loss.probabilities else (-LIMIT, LIMIT)
+        self.low, self.high = self._limits(bounds)
+
+    def _limits(self, bounds: Bounds | None) -> tuple[float, float]:
+        widest = (0.0, 1.0) if self.loss.probabilities else (-math.inf, math.inf)
+        try:
+            pairs = zip(widest, (None, None) if bounds is None else bounds, strict=True)
+            low, high = (limit if it is None else float(it) for limit, it in pairs)
+        except (TypeError, ValueError):
+            low = high = math.nan
+        if not widest[0] <= low < high <= widest[1]:
+            within = " within (0, 1)" if self.loss.probabilities else ""
+            raise HedgerowError(
+                f"bounds={bounds!r}: give (low, high){within} with low below high; "
+                "None leaves a side open."
+            )
+        return low, high
+
+    @property
+    def forecasts(self) -> str:
+        """What is asked of a forecast, for messages."""
+        if self.loss.probabilities:
+            return f"probabilities between 0 and 1 under the {self.loss.name} loss"
+        return f"finite numbers, at most {LIMIT:g} in size"
+
+    def engine(self, names: Sequence[Hashable]) -> Engine:
+        """Return a new engine with these experts enrolled."""
+        engine = Engine.of(rule=self.rule.state, loss=self.loss.state).create(0)
+        engine.least, engine.most = self.least, self.most
+        engine.panel.low, engine.panel.high = self.low, self.high
+        self.loss.start(engine.loss)
+        self.rule.start(engine.rule, self.loss)
+        return self.enrolled(engine, names)
+
+    def enrolled(self, engine: Engine, names: Sequence[Hashable]) -> Engine:
+        """Return a copy of `engine` for `names`, which begin with those that it already has."""
+        if len(names) > self.rule.most_experts:
+            raise HedgerowError(
+                f"{len(names):,} experts is past the limit of {self.rule.most_experts:,} for the "
+                f"rule {self.rule.name!r}. Name the experts to use."
+            )
+        prior = self._prior(names)
+        known = int(engine.panel.count)
+        engine = engine.grown(len(names))
+        engine.tracker.regrets[known : len(names)] = 0.0
+        engine.panel.seat(prior)
+        return engine
+
+    def require_prior_within(self, names: Sequence[Hashable]) -> None:
+        """Refuse a prior that names a stranger, once all the experts are known."""
+        strangers = set(self.rule.prior_weights() or ()) - set(map(str, names))
+        if strangers:
+            raise HedgerowError(
+                f"rule {self.rule.name!r} gives weight to {listing(sorted(strangers))}, "
+                f"but the experts are {listing(names)}."
+            )
+
+    def _prior(self, names: Sequence[Hashable]) -> Vector:
+        weights = self.rule.prior_weights()
+        if weights is None:
+            return np.ones(len(names))
+        unweighed = [name for name in names if str(name) not in weights]
+        if unweighed:
+            raise HedgerowError(
+                f"rule {self.rule.name!r} gives no weight for {listing(unweighed)}. "
+                "Give every expert one, if only 0. Nothing was updated."
+            )
+        return np.array([weights[str(name)] for name in names])

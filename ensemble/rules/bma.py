@@ -1,0 +1,41 @@
+"""Bayesian model averaging: the weights are the posterior over which expert is right.
+
+    w[k] ∝ prior[k] * product of the likelihoods that expert k gave the outcomes
+
+A sleeper is credited with the mixture's likelihood, so its share does not move. `forgetting` raises
+the product to that power before each round (Raftery, Kárný and Ettler, 2010). Without it, the
+mixture's log score is within ln(1 / prior[k]) of expert k's, whatever the outcomes.
+"""
+
+from hedgerow.core.lanes import lanes, present, where
+from hedgerow.core.losses import LossState
+from hedgerow.core.state import vector
+from hedgerow.ensemble.combiner import Panel
+from hedgerow.ensemble.likelihood import LikelihoodCombiner, LikelihoodRule
+
+
+class BMAState(LikelihoodCombiner):
+    log_odds = vector()
+    """Each expert's log-likelihood less the mixture's."""
+
+    def forecast(self, panel: Panel) -> None:
+        self.soften(panel, self.log_odds, 1.0, panel.prior)
+        self.mix(panel)
+
+    def learn(self, panel: Panel, loss: LossState, outcome: float, importance: float) -> None:
+        self.weigh_evidence(panel, outcome, importance)
+        before = self.potential(panel, self.log_odds, 1.0)
+        for k in lanes(self.size):
+            self.log_odds[k] += importance * self.evidence[k]
+        mixture = self.potential(panel, self.log_odds, 1.0) - before
+        mixture = where(present(mixture), mixture, 0.0)  # the prior rules out all who are awake
+        for k in lanes(self.size):
+            relative = self.log_odds[k] - where(present(panel.forecasts[k]), mixture, 0.0)
+            self.log_odds[k] = self.forgetting * relative
+
+
+class BMA(LikelihoodRule):
+    """The posterior over experts, with a predictive distribution as well as its mean."""
+
+    name = "bma"
+    state = BMAState

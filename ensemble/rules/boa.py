@@ -1,0 +1,62 @@
+"""Bernstein online aggregation: exponential weights with a second-order correction.
+
+With r[k] a round's regret against expert k and V[k] the sum of its squares::
+
+    eta[k] = 1 / sqrt(2.2 * V[k])
+    Q[k] <- Q[k] + r[k] - eta[k] * r[k]**2
+    w[k] ∝ prior[k] * eta[k] * exp(eta[k] * Q[k])
+
+Experts with V[k] = 0 keep their prior weight, and the others share the rest.
+
+After Wintenberger (2017), in the form that the R package opera uses, which drops the paper's cap
+on the rate and with it the paper's bound.
+"""
+
+import math
+
+from hedgerow.core.lanes import add_up, exp, lanes, largest, maximum, minimum, sqrt, where
+from hedgerow.core.state import vector
+from hedgerow.ensemble.combiner import TINY, Forgetting, Panel, RegretCombiner, RuleWithPrior
+
+
+class BOAState(RegretCombiner):
+    corrected = vector()
+    squares = vector()
+    rates = vector()
+
+    def forecast(self, panel: Panel) -> None:
+        bests, tried_prior = -math.inf, 0.0
+        for k in lanes(self.size):
+            tried = (self.rates[k] > 0.0) & (panel.prior[k] > 0.0)
+            self.weights[k] = where(tried, self.rates[k] * self.corrected[k], -math.inf)
+            bests = maximum(self.weights[k], bests)
+            tried_prior += where(tried, panel.prior[k], 0.0)
+        # So that a sleeper far in the lead cannot flush the awake to zero.
+        best = minimum(self.lead(panel, self.weights) + 500.0, largest(bests))
+        total = 0.0
+        for k in lanes(self.size):
+            odds = exp(minimum(self.weights[k] - best, 0.0))
+            self.weights[k] = panel.prior[k] * self.rates[k] * odds
+            total += self.weights[k]
+        share = add_up(tried_prior) / (add_up(total) + TINY)
+        for k in lanes(self.size):
+            self.weights[k] = where(self.rates[k] > 0.0, share * self.weights[k], panel.prior[k])
+        self.mix(panel)
+
+    def absorb(self, panel: Panel) -> None:
+        for k in lanes(self.size):
+            regret = self.instant[k]
+            self.squares[k] = squares = self.forgetting * self.squares[k] + regret * regret
+            self.rates[k] = rate = where(squares > TINY, 1.0 / sqrt(2.2 * squares), 0.0)
+            self.corrected[k] = (
+                self.forgetting * self.corrected[k] + regret - rate * regret * regret
+            )
+
+
+class BOA(RuleWithPrior):
+    """Exponential weights that mistrust erratic experts. Nothing to tune."""
+
+    name = "boa"
+    state = BOAState
+    gradient: bool = True
+    forgetting: Forgetting = 1.0

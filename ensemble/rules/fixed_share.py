@@ -1,0 +1,62 @@
+"""Fixed share: Hedge that hands a share `alpha` of all weight back to the prior each round.
+
+    w <- alpha * prior + (1 - alpha) * w
+
+Sleepers take part in the sharing. For a convex loss in [0, 1], a given `eta` and an equal prior,
+the regret against any sequence of experts with m switches in T rounds is at most::
+
+    ((m + 1) ln K - m ln(alpha) - (T - 1 - m) ln(1 - alpha)) / eta + eta * T / 8
+
+Without `eta` the rate is AdaHedge's, its gaps fading by 1 - alpha a round so that it stays high
+enough to switch.
+
+Herbster and Warmuth (1998), who share among the other K - 1 experts only.
+"""
+
+import math
+from typing import Any
+
+from pydantic import Field, PositiveFloat
+
+from hedgerow.core.lanes import add_up, exp, lanes, largest, log, maximum, minimum, where
+from hedgerow.core.losses import Loss
+from hedgerow.core.state import scalar
+from hedgerow.ensemble.combiner import Panel, RuleWithPrior
+from hedgerow.ensemble.rules.hedge import HedgeState
+
+
+class FixedShareState(HedgeState):
+    alpha = scalar()
+
+    def absorb(self, panel: Panel) -> None:
+        self.accumulate(panel)
+        if self.alpha > 0.0:
+            self.share(panel, self.rate(panel))
+
+    def share(self, panel: Panel, rate: float) -> None:
+        """Share, then store the regrets at which Hedge would give the shared weights."""
+        bests = -math.inf
+        for k in lanes(self.size):
+            bests = maximum(where(panel.prior[k] > 0.0, self.regrets[k], -math.inf), bests)
+        best, total = largest(bests), 0.0
+        for k in lanes(self.size):
+            self.weights[k] = exp(minimum(rate * (self.regrets[k] - best), 0.0))
+            total += panel.prior[k] * self.weights[k]
+        retained, per_rate = (1.0 - self.alpha) / add_up(total), 1.0 / rate
+        for k in lanes(self.size):
+            shared = log(self.alpha + retained * self.weights[k]) * per_rate
+            self.regrets[k] = where(panel.prior[k] > 0.0, shared, 0.0)
+
+
+class FixedShare(RuleWithPrior):
+    """Exponential weights that follow a best expert who changes about every 1 / `alpha` rounds."""
+
+    name = "fixed-share"
+    state = FixedShareState
+    eta: PositiveFloat | None = None
+    alpha: float = Field(default=0.01, ge=0, le=1)
+    gradient: bool = False
+
+    def start(self, state: Any, loss: Loss) -> None:
+        super().start(state, loss)
+        state.gap_memory = 1.0 - self.alpha

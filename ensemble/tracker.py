@@ -1,0 +1,67 @@
+"""Keeps the score: the loss of the ensemble and of each expert, and the regret against each."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+from hedgerow.core.lanes import lanes, largest, maximum, present, where
+from hedgerow.core.losses import LossState
+from hedgerow.core.state import State, scalar, vector
+from hedgerow.ensemble.combiner import Panel
+
+
+class Tracker(State):
+    """Running totals. An expert's count only the rounds in which it was awake."""
+
+    regrets = vector(-math.inf)
+    """Set to zero on enrolment, so that padding never leads."""
+    losses = vector()
+    awake = vector()
+    rounds = scalar()
+    loss = scalar()
+    regret = scalar()
+
+    def record(self, panel: Panel, loss: LossState, issued: float, outcome: float) -> float:
+        """Score one round, and return the ensemble's loss in it."""
+        suffered: float = loss.value(issued, outcome)
+        worst = -math.inf
+        for k in lanes(self.size):
+            awake = present(panel.forecasts[k])
+            theirs = loss.value(panel.forecasts[k], outcome)
+            self.regrets[k] = regret = self.regrets[k] + where(awake, suffered - theirs, 0.0)
+            self.losses[k] += where(awake, theirs, 0.0)
+            self.awake[k] += where(awake, 1.0, 0.0)
+            worst = maximum(regret, worst)
+        self.rounds += 1.0
+        self.loss += suffered
+        self.regret = largest(worst)
+        return suffered
+
+
+@dataclass(frozen=True)
+class Standings:
+    """The tracker's totals at one moment."""
+
+    rounds: int
+    loss: float
+    expert_rounds: dict[Hashable, int]
+    expert_losses: dict[Hashable, float]
+    regrets: dict[Hashable, float]
+
+    @classmethod
+    def of(cls, tracker: Tracker, names: Sequence[Hashable]) -> "Standings":
+        """Read a tracker whose experts have these names."""
+        columns = tracker.awake.astype(int), tracker.losses, tracker.regrets
+        by_name = [dict(zip(names, column.tolist(), strict=False)) for column in columns]
+        return cls(int(tracker.rounds), float(tracker.loss), *by_name)
+
+    @property
+    def regret(self) -> float:
+        """The largest regret against any one expert."""
+        return max(self.regrets.values(), default=0.0)
+
+    @property
+    def best_expert(self) -> Hashable | None:
+        """Of the experts that have been scored, the one against which regret is largest."""
+        scored = [name for name, rounds in self.expert_rounds.items() if rounds]
+        return max(scored, key=self.regrets.__getitem__, default=None)

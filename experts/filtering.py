@@ -1,0 +1,123 @@
+"""The linear filter that `RLS` and `Kalman` both are, on raw features or on scaled ones."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from hedgerow.core.kernel import Kernel
+from hedgerow.core.lanes import Vector, add_up, lanes, present, sqrt, where
+from hedgerow.core.state import part, scalar, vector
+from hedgerow.experts.belief import Belief
+from hedgerow.experts.learner import Linear, RegressionLearner
+from hedgerow.experts.moments import Moments
+from hedgerow.experts.state import LearnerState, dot
+
+SCALED_PRIOR = 30.0
+"""A weight's prior variance times its feature's squared range, in units of the noise."""
+LEVEL_PRIOR = 100.0
+SLACK = 100.0
+NOISE_MEMORY = 0.99
+
+
+class FilterState(LearnerState):
+    """With no `prior`, features count from their first values and priors follow their ranges."""
+
+    moments = part(Moments)
+    belief = part(Belief)
+    origins = vector()
+    ranges = vector()
+    row = vector()
+    prior = scalar(math.nan)
+    noise = scalar(1.0)
+    level = scalar()
+    surprise = scalar()
+    recent = scalar()
+
+    def predict(self, x: Vector) -> float:
+        for k in lanes(self.size):
+            self.row[k] = self.moments.filled(x, k) - self.origins[k]
+        return self.level + dot(self.belief.mean, self.row, self.size)
+
+    def learn(self, x: Vector, outcome: float, importance: float) -> None:
+        if present(self.prior):
+            for i in range(self.size):
+                if self.belief.priors[i] == 0.0 and present(x[i]) and self.moments.used[i]:
+                    self.belief.admit(i, self.prior)
+        else:
+            self.follow_scales(x, outcome)
+        error = outcome - self.predict(x)
+        expected = self.belief.observe(self.row, error, self.noise / importance)
+        self.surprise = NOISE_MEMORY * self.surprise + error * error / expected
+        self.recent = NOISE_MEMORY * self.recent + 1.0
+        if self.belief.forgetting < 1.0:
+            self.belief.restrain(SLACK, 0.0)
+        self.advance(x)
+
+    def advance(self, x: Vector) -> None:
+        """Move the belief on to the next row."""
+
+    def follow_scales(self, x: Vector, outcome: float) -> None:
+        moments, belief = self.moments, self.belief
+        if moments.rounds == 0.0 and moments.used[0]:
+            self.level = outcome
+            belief.admit(0, LEVEL_PRIOR)
+        for k in lanes(self.size):
+            first = (moments.seen[k] == 0.0) & (moments.indicators[k] == 0.0) & present(x[k])
+            self.origins[k] = where(first, moments.used[0] * x[k], self.origins[k])
+        self.origins[0] = 0.0
+        moments.observe(x)
+        for i in range(1, self.size):
+            reach = abs(moments.filled(x, i) - self.origins[i])
+            if reach > 2.01 * self.ranges[i] + 1e-13 * abs(self.origins[i]) + 1e-100:
+                variance = SCALED_PRIOR / (reach * reach)
+                if reach > 1e4 * self.ranges[i]:
+                    belief.dismiss(i)  # what was learnt at so small a scale is rounding here
+                    belief.admit(i, variance)
+                else:
+                    belief.anchor(
+                        i, -belief.mean[i], 1.0 / (1.0 / variance - 1.0 / belief.priors[i])
+                    )
+                    belief.priors[i] = variance
+                self.ranges[i] = reach
+
+    def deviation(self, x: Vector) -> float:
+        """Return the standard deviation of the outcome about the forecast."""
+        self.predict(x)
+        variance = self.belief.variance(self.row) / self.belief.forgetting + self.noise
+        if not present(self.prior):
+            return sqrt(variance * self.surprise / (self.recent - 1.0))  # type: ignore[no-any-return]
+        unseen = 0.0
+        for k in lanes(self.size):
+            unseen += where(self.belief.priors[k] == 0.0, self.row[k] * self.row[k], 0.0)
+        return sqrt(variance + self.prior * add_up(unseen))  # type: ignore[no-any-return]
+
+
+@Kernel
+def _deviation(state: FilterState, x: Vector) -> float:
+    return state.deviation(x)
+
+
+class Filter(Linear, RegressionLearner):
+    """A linear learner that knows how sure it is."""
+
+    most_features = 2_000
+
+    def coefficients(self) -> Vector:
+        raw: Vector = self.state.belief.mean.copy()
+        raw[0] += self.state.level - raw @ self.state.origins
+        return raw
+
+    def predict_std_one(self, x: Mapping[Any, Any]) -> float:
+        """Return the predictive standard deviation; NaN while there is no noise to measure."""
+        twin = (
+            self
+            if all(it in self.bank.slots.index for it in x)
+            else self.clone(include_attributes=True)
+        )
+        twin.bank.check(x)
+        inputs = twin.bank.load(x, twin.seat, enrol=twin is not self).inputs
+        return float(_deviation(twin.state, inputs))
+
+    def warm_start(self, X: Any, y: Any) -> None:
+        """Learn from a history. A filter needs no solver: its weights are exact after each row."""
+        self.learn_many(X, y)

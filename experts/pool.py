@@ -1,0 +1,189 @@
+"""The pool: outside forecasts, our learners and outside models, side by side under names."""
+
+import copy
+import math
+import warnings
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from hedgerow.core.errors import HedgerowError
+from hedgerow.core.lanes import Vector
+from hedgerow.core.losses import LIMIT
+from hedgerow.experts.bank import Bank
+from hedgerow.experts.features import encode_table, refuse_unusable
+from hedgerow.experts.learner import Learner
+from hedgerow.experts.models import Model, chance_of_true
+from hedgerow.streams.batches import is_missing, rows_of
+from hedgerow.streams.playback import on_progress
+from hedgerow.streams.schedule import Schedule
+from hedgerow.streams.slots import as_number
+
+Experts: TypeAlias = Sequence[Any] | Mapping[str, Any]
+"""A string is a column, or key of x, that holds an outside forecast; anything else is a model."""
+
+
+class ExpertWarning(UserWarning):
+    """A model failed, and slept for that round. Each model is warned of once."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """How often a model has failed, and how it first did."""
+
+    count: int
+    reason: str
+
+
+def by_name(experts: Experts) -> dict[str, Any]:
+    """Name a list's experts: a column after itself, and a model after its kind."""
+    if isinstance(experts, Mapping):
+        named = {str(name): it for name, it in experts.items()}
+    else:
+        named, seen = {}, Counter[str]()
+        for expert in [experts] if isinstance(experts, str) else experts:
+            name = _label(expert)
+            seen[name] += 1
+            if isinstance(expert, str) and seen[name] > 1:
+                raise HedgerowError(f"`experts` names {name!r} twice.")
+            named[name if seen[name] == 1 else f"{name} #{seen[name]}"] = expert
+    learning = [id(it) for it in named.values() if hasattr(it, "learn_one")]
+    if len(set(learning)) < len(learning):
+        raise HedgerowError("one model is in `experts` twice, and would learn twice; clone it.")
+    if not named:
+        raise HedgerowError("`experts` is empty. Name at least one, or leave it out.")
+    return named
+
+
+def _label(expert: Any) -> str:
+    if isinstance(expert, str) or type(expert).__str__ is not object.__str__:
+        return str(expert)
+    return getattr(expert, "__name__", type(expert).__name__)
+
+
+class Pool:
+    """Experts in a fixed order: outside forecasts, then our learners, then other models.
+
+    Models learn in place. Their forecasts are clipped to `least` and `most`.
+    """
+
+    def __init__(self, experts: Mapping[str, Any], least: float, most: float) -> None:
+        ordered = sorted(experts.items(), key=lambda item: repr(item[0]))
+        self.columns = {name: it for name, it in ordered if isinstance(it, str)}
+        self.learners = {name: it for name, it in ordered if isinstance(it, Learner)}
+        self.models = {
+            name: Model(name, it) for name, it in ordered if not isinstance(it, str | Learner)
+        }
+        self.names = (*self.columns, *self.learners, *self.models)
+        self.bank = Bank.adopting(list(self.learners.values())) if self.learners else None
+        self.least, self.most = least, most
+        self.failures: dict[str, Failure] = {}
+
+    def forecast(self, x: Mapping[Any, Any], out: Vector, start: int) -> None:
+        """Write the forecasts of the learners and models. `start` is the address of `out`."""
+        first = len(self.columns)
+        if self.bank and self.bank.predict(x, None, start + 8 * first, self.least, self.most):
+            for name, forecast in zip(self.learners, out[first:], strict=False):
+                if math.isnan(forecast):
+                    self.report(name, "its forecast was not finite")
+        if self.models:
+            x = without_gaps(x)
+            for place, name in enumerate(self.models, first + len(self.learners)):
+                out[place] = self._ask(name, self.models[name], x)
+
+    def learn(self, x: Mapping[Any, Any], outcome: float, importance: float) -> None:
+        """Teach the learners, which may refuse `x` before any has learnt, and then the models."""
+        if self.bank:
+            self.bank.learn(x, None, outcome, importance)
+        if self.models:
+            x = without_gaps(x)
+            for name, model in self.models.items():
+                self.teach(name, model, x, outcome, importance)
+
+    def play(
+        self,
+        features: pl.DataFrame,
+        keys: Mapping[str, Hashable],
+        outcomes: Vector,
+        schedule: Schedule,
+        importance: Vector | None = None,
+    ) -> list[Vector]:
+        """Return a column of forecasts for each learner and model, learning on schedule."""
+        columns = []
+        if self.bank:
+            encoded = encode_table(features, keys)
+            refuse_unusable(encoded)
+            self.bank.enrol(encoded)
+            for seat, name in enumerate(self.learners):
+                out = np.empty(len(outcomes))
+                self.bank.play(seat, encoded, outcomes, schedule, out, importance)
+                failed = ~(np.abs(out) <= LIMIT)
+                if failed.any():
+                    self.report(name, "its forecast was not finite", int(failed.sum()))
+                    out[failed] = math.nan
+                columns.append(out.clip(self.least, self.most, out))
+        if self.models:
+            rows = [without_gaps(x) for x in rows_of(features, keys)] or [{} for _ in outcomes]
+            columns += list(self._play_models(rows, outcomes, schedule, importance))
+        return columns
+
+    def _play_models(
+        self, rows: list[dict[Any, Any]], outcomes: Vector, schedule: Schedule, importance: Any
+    ) -> Vector:
+        out = np.empty((len(self.models), len(rows)))
+        count, done, report = len(schedule.starts) - 1, 0, on_progress.get()
+        for series in range(count):
+            models = self.models if series == count - 1 else copy.deepcopy(self.models)
+            for is_outcome, row in schedule.events(series, outcomes):
+                weight = 1.0 if importance is None else float(importance[row])
+                for place, (name, model) in enumerate(models.items()):
+                    if not is_outcome:
+                        out[place, row] = self._ask(name, model, rows[row])
+                    elif weight:
+                        self.teach(name, model, rows[row], float(outcomes[row]), weight)
+                done += not is_outcome
+                if report and not done % 256:
+                    report(done, len(rows))
+        return out
+
+    def _ask(self, name: str, model: Model, x: Mapping[Any, Any]) -> float:
+        try:
+            answer = model.predict(x)
+            number = as_number(chance_of_true(answer) if isinstance(answer, dict) else answer)
+        except Exception as error:  # whatever a user's model raises, the others go on
+            self.report(name, f"{type(error).__name__}: {error}")
+            return math.nan
+        if number is None or math.isnan(number):
+            if answer is not None:
+                self.report(name, f"its forecast was {answer!r:.60}")
+            return math.nan
+        return min(max(number, self.least), self.most)
+
+    def teach(self, name: str, model: Model, x: Mapping[Any, Any], y: Any, w: float) -> None:
+        """Teach one model, reporting it if it fails."""
+        try:
+            model.learn(x, y, w)
+        except Exception as error:
+            self.report(name, f"{type(error).__name__} while learning: {error}")
+
+    def report(self, name: str, reason: str, count: int = 1) -> None:
+        """Count a failure, and warn of a model's first."""
+        earlier = self.failures.get(name, Failure(0, reason))
+        self.failures[name] = Failure(earlier.count + count, earlier.reason)
+        if not earlier.count:
+            message = f"expert {name!r} failed ({reason}); it sleeps whenever it does."
+            warnings.warn(message, ExpertWarning, stacklevel=2)
+
+
+def without_gaps(x: Mapping[Any, Any]) -> dict[Any, Any]:
+    """Drop missing values, which is how river expects them."""
+    return {name: value for name, value in x.items() if not is_missing(value)}
+
+
+def restricted(x: Mapping[Any, Any], features: Iterable[Hashable] | None) -> Mapping[Any, Any]:
+    """Keep the named features, or all if none are named."""
+    return x if features is None else {name: x[name] for name in features if name in x}

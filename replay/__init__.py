@@ -1,0 +1,23 @@
+"""Whole-table runs, their results, and the command line."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hedgerow.replay.result import Result as Result
+    from hedgerow.replay.running import run as run
+    from hedgerow.replay.summary import Summary as Summary
+
+# Loaded on first use, since `hedgerow --help` imports this package too.
+_HOMES = {"Result": "result", "Summary": "summary", "run": "running"}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

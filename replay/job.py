@@ -1,0 +1,107 @@
+"""A table made ready for any rule: each expert's forecasts, the outcomes and their schedule."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from hedgerow.core.errors import HedgerowError
+from hedgerow.core.lanes import Vector
+from hedgerow.core.losses import Loss
+from hedgerow.ensemble.recipe import Recipe
+from hedgerow.ensemble.tables import Played, play_columns, refuse_unusable
+from hedgerow.experts.defaults import default_pool
+from hedgerow.experts.pool import Failure, Pool
+from hedgerow.replay.roles import Roles, refuse_non_forecasts
+from hedgerow.streams.batches import many_outcomes
+from hedgerow.streams.cells import as_numbers
+from hedgerow.streams.playback import RejectedRowError
+from hedgerow.streams.schedule import Schedule
+from hedgerow.streams.timing import plan
+
+
+@dataclass(frozen=True)
+class Job:
+    """`forecasts` is in the engine's order, which no reordering of the input changes."""
+
+    table: pl.DataFrame
+    roles: Roles
+    names: list[str]
+    """The experts, in the user's order."""
+    forecasts: dict[str, Vector]
+    outcomes: Vector
+    """NaN where the outcome is missing or never becomes known."""
+    schedule: Schedule
+    failures: dict[str, Failure]
+
+    @classmethod
+    def prepare(
+        cls,
+        table: pl.DataFrame,
+        roles: Roles,
+        recipe: Recipe,
+        row_order: bool,
+        date_format: str | None,
+    ) -> "Job":
+        """Check a table, and run any models over it."""
+        schedule, outcomes = plan(
+            table,
+            many_outcomes(table[roles.target], recipe.loss),
+            time=roles.time,
+            by=roles.by,
+            delay=roles.delay,
+            known_at=roles.known_at,
+            row_order=row_order,
+            date_format=date_format,
+        )
+        experts = copy.deepcopy(roles.experts) or default_pool(recipe.loss)
+        pool = Pool(experts, recipe.least, recipe.most)
+        recipe.require_prior_within(pool.names)
+        outside = {name: as_numbers(table[column]) for name, column in pool.columns.items()}
+        if roles.guessed:
+            refuse_non_forecasts(outside, outcomes, schedule)
+        keys = {name: name for name in roles.features}
+        learnt = pool.play(table.select(pl.selectors.by_name(keys)), keys, outcomes, schedule)
+        forecasts = dict(zip(pool.names, [*outside.values(), *learnt], strict=True))
+        return cls(table, roles, list(experts), forecasts, outcomes, schedule, pool.failures)
+
+    def play(self, recipe: Recipe, weights: bool = False) -> Played:
+        """Combine the forecasts under a rule."""
+        engine, columns = recipe.engine(list(self.forecasts)), list(self.forecasts.values())
+        try:
+            return play_columns(
+                recipe, engine, columns, self.outcomes, self.schedule, None, weights
+            )
+        except RejectedRowError:
+            refuse_unusable(recipe, self.forecasts)
+            raise
+
+    def by_expert(self, values: Sequence[Vector] | Vector) -> pl.DataFrame:
+        """Make a table of a column for each expert, given in the engine's order."""
+        columns = dict(zip(self.forecasts, values, strict=False))
+        return pl.DataFrame([pl.Series(it, columns[it], nan_to_null=True) for it in self.names])
+
+    def keys(self) -> pl.DataFrame:
+        """Return the `by` columns, a row for each series."""
+        firsts = self.schedule.rows(self.schedule.starts[:-1])
+        return pl.DataFrame([self.table[name].gather(firsts) for name in self.roles.by])
+
+
+def choose_loss(loss: Loss | str | None, target: pl.Series) -> Loss | str:
+    """Default to the squared loss, unless the outcomes look like classes."""
+    if loss is not None:
+        return loss
+    if not _distinct(target.head(64)) <= {0, 1} or _distinct(target) != {0, 1}:
+        return "squared"
+    raise HedgerowError(
+        f"column {target.name!r} holds only 0 and 1, so name the `loss` (--loss): 'log' or 'brier' "
+        "for probabilities, 'zero_one' for classes, or 'squared' for plain numbers."
+    )
+
+
+def _distinct(column: pl.Series) -> set[float]:
+    """Return enough of a column's different numbers to tell whether they are just 0 and 1."""
+    numbers = as_numbers(column)
+    return set(np.unique(numbers[~np.isnan(numbers)])[:3].tolist())

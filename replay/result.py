@@ -1,0 +1,87 @@
+"""What a replay came to."""
+
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from hedgerow.core.lanes import Vector
+from hedgerow.ensemble.recipe import Recipe
+from hedgerow.experts.pool import Failure
+from hedgerow.replay.job import Job
+from hedgerow.replay.summary import Summary, summarise
+
+
+class Result:
+    """Tables with a row for each row of the input, in its order, and a summary of them."""
+
+    def __init__(self, job: Job, recipe: Recipe) -> None:
+        self.job, self.recipe = job, recipe
+        self.played = job.play(recipe)
+
+    @cached_property
+    def steps(self) -> pl.DataFrame:
+        """The role columns, then `prediction`, `loss`, and `regret` so far in the row's series.
+
+        A rule with an offset, or bounds, adds `offset`; a rule with a distribution adds `std`.
+        """
+        played = {
+            name: values
+            for name in ("prediction", "loss", "regret", "offset", "std")
+            if (values := getattr(self.played, name)) is not None
+        }
+        results = [pl.Series(name, values, nan_to_null=True) for name, values in played.items()]
+        return beside([self.job.table[name] for name in self.job.roles.kept], results)
+
+    @cached_property
+    def weights(self) -> pl.DataFrame:
+        """The weight that each expert had in each forecast."""
+        weights = self.job.play(self.recipe, weights=True).weights
+        assert weights is not None
+        return self.job.by_expert(weights.T)
+
+    @property
+    def forecasts(self) -> pl.DataFrame:
+        """What each expert forecast; null where it slept."""
+        return self.job.by_expert(list(self.job.forecasts.values()))
+
+    @property
+    def expert_losses(self) -> pl.DataFrame:
+        """Each expert's loss in each row; null where it slept or the row was not scored."""
+        return self.job.by_expert(self._expert_losses())
+
+    @property
+    def regrets(self) -> pl.DataFrame:
+        """The regret against each expert so far in the row's series."""
+        schedule = self.job.schedule
+        rows = schedule.rows(np.arange(schedule.starts[-1]))
+        series = pl.Series(np.repeat(np.arange(len(schedule.starts) - 1), np.diff(schedule.starts)))
+        steps = self.job.by_expert([(self.played.loss - it)[rows] for it in self._expert_losses()])
+        return steps.select(pl.all().fill_null(0.0).cum_sum().over(series))[np.argsort(rows)]
+
+    @property
+    def regret(self) -> float:
+        """The regret against the best fixed expert; with many series, the sum of theirs."""
+        return float(self.played.totals[:, 0].max(axis=1).sum())
+
+    @property
+    def failures(self) -> dict[str, Failure]:
+        """The models that raised or gave no usable number, and slept when they did."""
+        return self.job.failures
+
+    def summary(self) -> Summary:
+        """Return the ensemble beside the best expert and the plain mean. It prints as a report."""
+        return summarise(self.job, self.recipe, self.played)
+
+    def _expert_losses(self) -> list[Vector]:
+        return [self.recipe.loss(it, self.job.outcomes) for it in self.job.forecasts.values()]
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+
+def beside(roles: list[pl.Series], results: list[pl.Series]) -> pl.DataFrame:
+    """Put the input's columns before the results, renaming any whose name a result has."""
+    taken = {it.name for it in results}
+    renamed = [it.alias(f"{it.name} (input)") if it.name in taken else it for it in roles]
+    return pl.DataFrame([*renamed, *results])

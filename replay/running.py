@@ -1,0 +1,80 @@
+"""Replays a whole table."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from hedgerow.core.errors import HedgerowError
+from hedgerow.core.losses import Loss
+from hedgerow.ensemble.combiner import Rule
+from hedgerow.ensemble.recipe import Bounds, Recipe
+from hedgerow.experts.pool import Experts
+from hedgerow.replay.job import Job, choose_loss
+from hedgerow.replay.result import Result
+from hedgerow.replay.roles import as_list, assign
+from hedgerow.streams.sources import read
+from hedgerow.streams.timing import Delay
+
+
+def run(
+    data: Any,
+    target: str,
+    *,
+    time: str | None = None,
+    by: str | Sequence[str] | None = None,
+    rule: Rule | str | None = None,
+    loss: Loss | str | None = None,
+    experts: Experts | None = None,
+    features: str | Sequence[str] | None = None,
+    ignore: str | Sequence[str] | None = None,
+    delay: Delay | None = None,
+    known_at: str | None = None,
+    bounds: Bounds | None = None,
+    row_order: bool = False,
+    date_format: str | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8-sig",
+) -> Result:
+    """Forecast every row of a table from only the outcomes known at its time.
+
+    Args:
+        data: A path, a polars or pandas frame, a LazyFrame, or an iterable of (x, y).
+        target: The column of outcomes. A row with none is forecast, and teaches nothing.
+        time: The column that says when each forecast is issued. By default, the row number.
+        by: Columns that tell independent series apart.
+        rule: How to weigh the experts.
+        loss: What a forecast costs; squared by default.
+        experts: A list, or a dict by name. A string is a column of forecasts, or a glob; anything
+            else is a model, of which each series gets a copy. By default, every numeric column
+            that has no other role.
+        features: The columns that models learn from. Given without `experts`, they bring the
+            default pool of learners.
+        ignore: Columns to leave out, by name or glob.
+        delay: How long an outcome takes to be known: a number in the time's units, a duration
+            such as "2d", or a column of either.
+        known_at: The column that says when each outcome is known; null means never.
+        bounds: (low, high) for the combined forecast.
+        row_order: Confirms that, with no `time`, the rows are in order whatever their dates say.
+        date_format: How dates are spelt, where that is ambiguous, as in "%d/%m/%Y".
+        decimal: A text file's decimal mark, where that is ambiguous.
+        encoding: A text file's encoding.
+
+    >>> table = {"y": [10.0, 12.0, None], "a": [10.5, 12.5, 13.5], "b": [8.5, 9.0, 10.0]}
+    >>> run(table, "y", rule="mlpol").steps["prediction"].to_list()
+    [9.5, 12.5, 13.076923076923077]
+    """
+    table = read(data, target=target, keys=as_list(by), encoding=encoding, decimal=decimal)
+    if table.is_empty():
+        raise HedgerowError("the table has no rows.")
+    roles = assign(
+        table,
+        target=target,
+        time=time,
+        by=by,
+        known_at=known_at,
+        delay=delay,
+        experts=experts,
+        features=features,
+        ignore=ignore,
+    )
+    recipe = Recipe(rule, choose_loss(loss, table[roles.target]), bounds)
+    return Result(Job.prepare(table, roles, recipe, row_order, date_format), recipe)

@@ -1,0 +1,108 @@
+"""Puts figures into words and columns for a terminal."""
+
+import math
+import textwrap
+from collections.abc import Iterable, Sequence
+
+from hedgerow.replay.summary import Accuracy, Summary
+
+MOST_NAMES = 12
+MOST_SERIES = 10
+LEADERS = 5
+
+
+def describe(summary: Summary) -> str:
+    """Return the readable report of a replay."""
+    count = len(summary.experts)
+    series = f" in {len(summary.series):,} series" if summary.series else ""
+    heading = (
+        f"{summary.rule} combined {count} expert{'s' * (count != 1)} of {shown(summary.target)} "
+        f"over {summary.rows:,} rows{series}, under the {summary.loss} loss."
+    )
+    sections = [heading, _accuracies(summary), _series(summary), _notes(summary)]
+    return "\n\n".join(filter(None, sections))
+
+
+def _accuracies(summary: Summary) -> str:
+    if summary.best is None or summary.ensemble_on_best_rows is None:
+        return "No row has both a forecast and an outcome, so nothing was scored."
+    rows = [
+        ("ensemble", Accuracy(rows=summary.scored, mean_loss=summary.mean_loss, rmse=summary.rmse)),
+        ("plain mean", summary.plain_mean),
+        (f"best expert: {summary.best_expert}", summary.best),
+    ]
+    if summary.best.rows < summary.scored:
+        rows.append(("ensemble on that expert's rows", summary.ensemble_on_best_rows))
+    cells = [(label, it.rmse, it.mean_loss, it.rows) for label, it in rows]
+    return columns(("", "RMSE", "mean loss", "rows"), cells)
+
+
+def _series(summary: Summary) -> str:
+    if not summary.series:
+        return ""
+    rows = [
+        (
+            " ".join(map(str, it["key"].values())),
+            *(it[name] for name in ("rmse", "mean_loss", "scored", "regret", "best_expert")),
+        )
+        for it in summary.series[:MOST_SERIES]
+    ]
+    label = " ".join(summary.series[0]["key"])
+    table = columns((label, "RMSE", "mean loss", "rows", "regret", "best expert"), rows)
+    rest = len(summary.series) - MOST_SERIES
+    return table + (f"\n  and {rest:,} more series (--json lists them all)" if rest > 0 else "")
+
+
+def _notes(summary: Summary) -> str:
+    rival = "each series' best expert, summed" if summary.series else "the best expert"
+    side = "ahead of" if summary.regret < 0 else "behind" if summary.regret else "level with"
+    leaders = [f"{name} {it:.3f}" for name, it in list(summary.weights.items())[:LEADERS] if it]
+    skipped = [(summary.no_outcome, "with no outcome"), (summary.no_forecast, "with no forecast")]
+    notes = {
+        "Regret": f"{number(summary.regret)} ({side} {rival})" if summary.scored else "",
+        "Last weights": ", ".join(leaders),
+        "Experts": _names(summary.experts),
+        "Features": _names(summary.features),
+        "Not used": _names(summary.unused_columns),
+        "Not scored": ", ".join(f"{n:,} row{'s' * (n != 1)} {why}" for n, why in skipped if n),
+        "Failed": "; ".join(f"{name}: {how}" for name, how in summary.failures.items()),
+    }
+    return "\n".join(
+        textwrap.fill(
+            shown(text), 100, initial_indent=f"{label:14}", subsequent_indent=" " * 14,
+            break_on_hyphens=False,
+        )
+        for label, text in notes.items()
+        if text
+    )  # fmt: skip
+
+
+def _names(names: Sequence[str]) -> str:
+    if len(names) <= MOST_NAMES:
+        return ", ".join(names)
+    return f"{', '.join(names[: MOST_NAMES - 1])}, ..., {names[-1]} ({len(names):,} in all)"
+
+
+def columns(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Align a table: labels to the left, the rest to the right."""
+    cells = [[number(it) for it in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = [
+        "  ".join(["", row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
+        for row in cells
+    ]
+    return "\n".join(map(str.rstrip, lines))
+
+
+def number(value: object) -> str:
+    """Show six significant digits, with an exponent only for extremes."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return "-"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1e5 <= abs(value) < 1e12 else f"{value:.6g}"
+    return f"{value:,}" if isinstance(value, int) else shown(str(value))
+
+
+def shown(text: str) -> str:
+    """Escape control characters, so that a name from a file cannot drive the terminal."""
+    return "".join(it if it.isprintable() else repr(it)[1:-1] for it in text)

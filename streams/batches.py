@@ -1,0 +1,121 @@
+"""Checks the outcomes, sample weights and batches that river's methods are handed."""
+
+import math
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from hedgerow.core.errors import HedgerowError
+from hedgerow.core.lanes import Vector
+from hedgerow.core.losses import LIMIT, Loss
+from hedgerow.streams.cells import as_numbers, place
+from hedgerow.streams.slots import as_number
+from hedgerow.streams.sources import from_pandas_column, read
+
+
+def is_missing(value: object) -> bool:
+    """Tell whether a value is None or NaN."""
+    number = as_number(value)
+    return number is not None and math.isnan(number)
+
+
+def one_outcome(y: object, loss: Loss, about: object = None) -> float:
+    """Return an outcome as a float, NaN if it is missing."""
+    outcome = as_number(y)
+    if outcome is None or not (loss.accepts(outcome) or math.isnan(outcome)):
+        which = "" if about is None else f" for id {about!r}"
+        raise HedgerowError(
+            f"the outcome{which} is {y!r:.60}; outcomes must be numbers, {loss.outcomes}. "
+            "Pass None if it is unknown. Nothing was updated."
+        )
+    return outcome
+
+
+def one_weight(w: object) -> float:
+    """Return a sample weight as a float."""
+    weight = as_number(w)
+    if weight is None or not weight >= 0:
+        raise HedgerowError(f"w={w!r}: a weight is finite, and zero or more. Nothing was updated.")
+    return weight
+
+
+def many_outcomes(column: pl.Series, loss: Loss) -> Vector:
+    """Return a column of outcomes as floats, NaN where one is missing."""
+    outcomes = as_numbers(column)
+    faults = ~loss.accepts(outcomes)
+    if faults.any():
+        for row in np.flatnonzero(faults & ~np.isnan(outcomes))[:1].tolist():
+            raise HedgerowError(
+                f"{place(column.name, row)}: the outcome is {outcomes[row]:g}; outcomes must be "
+                f"{loss.outcomes}. Empty the cell if it is unknown."
+            )
+    return outcomes
+
+
+def many_weights(w: Any, rows: int) -> Vector | None:
+    """Return sample weights, given as one number or one for each row; None if they are all 1."""
+    if np.ndim(w) == 0:
+        return None if w is None or one_weight(w) == 1 else np.full(rows, one_weight(w))
+    weights = as_numbers(as_column("w", w, rows))
+    for row in np.flatnonzero(~((weights >= 0) & (weights <= LIMIT)))[:1].tolist():
+        raise HedgerowError(f"{place('w', row)}: a weight is finite, and zero or more.")
+    return weights
+
+
+def as_column(name: str, values: Any, rows: int) -> pl.Series:
+    """Return a series, array or list that must have `rows` items."""
+    if np.ndim(values) != 1 or len(values) != rows:
+        raise HedgerowError(f"{name} has shape {np.shape(values)}; X has {rows} rows.")
+    if hasattr(values, "iloc"):
+        return from_pandas_column(name, values)
+    return pl.Series(name, values, strict=False)
+
+
+def as_table(rows: Any) -> tuple[pl.DataFrame, dict[str, Hashable]]:
+    """Return a batch as a table, and the key that each column would have in a row's dict."""
+    if isinstance(rows, np.ndarray):
+        require_matrix(rows)
+        table = pl.DataFrame({str(i): column for i, column in enumerate(rows.T)})
+        return table, {str(i): i for i in range(table.width)}
+    if hasattr(rows, "iloc"):
+        return read(rows.reset_index(drop=True)), {str(it): it for it in rows.columns}
+    table = read(rows)
+    return table, {name: name for name in table.columns}
+
+
+def require_matrix(rows: Any) -> None:
+    """Refuse an array that is not rows by columns."""
+    if rows.ndim != 2:
+        raise HedgerowError(f"X has shape {rows.shape}; it needs a row for each example.")
+
+
+def like(rows: Any, values: Any) -> Any:
+    """Return an array, or a dict of them, as the kind of series or frame that suits `rows`."""
+    several = isinstance(values, dict)
+    if hasattr(rows, "iloc"):
+        frame = type(rows)(values if several else {0: values}, index=rows.index)
+        return frame if several else frame[0].rename(None)
+    if isinstance(rows, np.ndarray):
+        return np.column_stack(list(values.values())) if several else np.asarray(values)
+    return pl.DataFrame({str(k): it for k, it in values.items()}) if several else pl.Series(values)
+
+
+def rows_of(table: pl.DataFrame, keys: Mapping[str, Hashable]) -> Iterator[dict[Hashable, Any]]:
+    """Yield each row as a dict."""
+    names = [keys[name] for name in table.columns]
+    return (dict(zip(names, row, strict=True)) for row in table.iter_rows())
+
+
+def learn_row_by_row(model: Any, rows: Any, labels: pl.Series, w: Any) -> None:
+    """Call `learn_one` on each row of a batch."""
+    weights = many_weights(w, len(labels))
+    for i, x in enumerate(rows_of(*as_table(rows))):
+        model.learn_one(x, labels[i], 1.0 if weights is None else weights[i])
+
+
+def likeliest(chances: Mapping[Hashable, Vector]) -> list[Hashable]:
+    """Return the class of greatest probability in each row; the first of any that tie."""
+    labels = list(chances)
+    return [labels[i] for i in np.argmax(list(chances.values()), axis=0).tolist()]

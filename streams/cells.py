@@ -1,0 +1,130 @@
+"""Turns columns of text into numbers, and says which cell is at fault when it cannot."""
+
+from collections.abc import Collection
+
+import numpy as np
+import polars as pl
+
+from hedgerow.core.errors import HedgerowError
+from hedgerow.core.lanes import Vector
+
+MISSING = ["", "na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "none", "-", "."]
+
+_GROUPING = "[ '’\u00a0\u202f]"
+_WITH_POINT = r"^[-+]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?([eE][-+]?\d+)?$"
+_WITH_COMMA = r"^[-+]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][-+]?\d+)?$"
+_SPACED = rf"^[-+]?\d{{1,3}}({_GROUPING}\d{{3}})+([.,]\d*)?$"
+
+
+def place(column: str, row: int) -> str:
+    """Name a cell, given its row's index."""
+    return f"column {column!r}, row {row + 1}"
+
+
+def typed(
+    text: pl.DataFrame, separator: str, decimal: str | None, keys: Collection[str]
+) -> pl.DataFrame:
+    """Give each column of a file the type that all its cells have. `keys` keep their spelling."""
+    plain = text.select(pl.all().cast(pl.Float64, strict=False))
+    clean = {it.name for it in plain if it.null_count() == text[it.name].null_count()}
+    untidy = {it.name: tidied(it) for it in text if it.name not in clean and it.name not in keys}
+    if decimal is None:
+        decimal = _decimal_mark(list(untidy.values()), separator)
+    columns = []
+    for column in text:
+        if column.name in keys:
+            columns.append(_key(column))
+        elif column.name in clean and decimal == ".":
+            columns.append(_narrowed(plain[column.name], column))
+        else:
+            cells = untidy.get(column.name, column)
+            numbers = _numbers(cells, decimal)
+            whole = numbers.null_count() == cells.null_count()
+            columns.append(_narrowed(numbers, cells) if whole else _mixed(numbers, cells))
+    return pl.DataFrame(columns)
+
+
+def tidied(text: pl.Series) -> pl.Series:
+    """Strip spaces, and turn the usual spellings of a missing value into null."""
+    cell = pl.first().str.strip_chars()
+    kept = pl.when(~cell.str.to_lowercase().is_in(MISSING)).then(cell)
+    return text.to_frame().select(kept).to_series()
+
+
+def holds_numbers(column: pl.Series) -> bool:
+    """Tell whether a column is numeric, empty, or text of which a good part is numbers."""
+    if column.dtype != pl.String:
+        return column.dtype.is_numeric() or column.dtype == pl.Null
+    cells = tidied(column).drop_nulls()
+    # Money and percentages count, so that they are refused and not passed over.
+    numbers = cells.str.strip_chars("$€£% ").str.replace_all(",", "").cast(pl.Float64, strict=False)
+    return 4 * numbers.count() >= len(cells)
+
+
+def as_numbers(column: pl.Series) -> Vector:
+    """Return a column as floats, with NaN where it is missing, without a copy if possible."""
+    if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+        cells = tidied(column.cast(pl.String))
+        column = cells.cast(pl.Float64, strict=False)
+        stray = (column.is_null() & cells.is_not_null()).arg_true()
+        if len(stray):
+            raise HedgerowError(
+                f"{place(column.name, stray[0])}: {cells[stray[0]]!r} is not a number. Correct it "
+                "or empty the cell; to leave the column out, name it in `ignore` (--ignore)."
+            )
+    elif not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
+        raise HedgerowError(f"column {column.name!r} holds {column.dtype}, not numbers.")
+    return np.ascontiguousarray(column.cast(pl.Float64).to_numpy())
+
+
+def _key(column: pl.Series) -> pl.Series:
+    # "NA" may be Namibia, and "06" is not "6".
+    cells = column.str.strip_chars().replace("", None)
+    numbers = cells.cast(pl.Int64, strict=False)
+    return numbers if numbers.cast(pl.String).equals(cells) else cells
+
+
+def _narrowed(numbers: pl.Series, cells: pl.Series) -> pl.Series:
+    if not numbers.count() or (numbers.head(100) % 1 != 0).any():
+        return numbers
+    whole = cells.cast(pl.Int64, strict=False)
+    return whole if whole.null_count() == numbers.null_count() else numbers
+
+
+def _mixed(numbers: pl.Series, cells: pl.Series) -> pl.Series:
+    """Leave a column as text, its numbers respelt so that only the true faults get the blame."""
+    spelt_otherwise = numbers.is_not_null() & cells.cast(pl.Float64, strict=False).is_null()
+    truths = cells.str.to_lowercase()
+    if truths.is_in(["true", "false"]).all():
+        return truths == "true"
+    return numbers.cast(pl.String).zip_with(spelt_otherwise, cells)
+
+
+def _numbers(cells: pl.Series, decimal: str) -> pl.Series:
+    pattern, thousands = (_WITH_POINT, ",") if decimal == "." else (_WITH_COMMA, ".")
+    cell = pl.first().str.replace("−", "-", literal=True)
+    cell = (
+        pl.when(cell.str.contains(_SPACED))
+        .then(cell.str.replace_all(_GROUPING, ""))
+        .otherwise(cell)
+    )
+    respelt = cell.str.replace_all(thousands, "", literal=True).str.replace(",", ".", literal=True)
+    number = pl.when(cell.str.contains(pattern)).then(respelt).otherwise(cell)
+    return cells.to_frame().select(number.cast(pl.Float64, strict=False)).to_series()
+
+
+def _decimal_mark(columns: list[pl.Series], separator: str) -> str:
+    """Find the one decimal mark under which a file's cells with commas are numbers."""
+    with_commas = [it.filter(it.str.contains(r"^[-+−]?[\d.\s'’]*,[\d.,eE+-]+$")) for it in columns]
+    if not any(len(it) for it in with_commas):
+        return "."
+    cells = pl.concat(with_commas)
+    point, comma = (_numbers(cells, mark).count() for mark in ".,")
+    if point != comma:
+        return "." if point > comma else ","
+    if separator in ",;" or not point:
+        return "," if separator == ";" else "."
+    raise HedgerowError(
+        f"the comma in {cells[0]!r} may mark decimals or thousands; "
+        "say which mark is the decimal with `decimal` (--decimal , or --decimal .)."
+    )

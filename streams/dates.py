@@ -1,0 +1,107 @@
+"""Reads dates in their common spellings, and refuses to guess between day and month."""
+
+import re
+
+import polars as pl
+
+from hedgerow.core.errors import HedgerowError
+from hedgerow.streams.cells import place, tidied
+
+_YEAR_FIRST = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y-%b-%d"]
+_YEAR_LAST = [
+    "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y", "%d-%b-%Y", "%d %B %Y",
+    "%d%b%Y", "%d/%b/%Y", "%B %d, %Y", "%B %d %Y", "%A, %B %d, %Y", "%A %d %B %Y",
+]  # fmt: skip
+_CLOCKS = [
+    "", " %H:%M:%S%.f", " %H:%M", " %H:%M:%S%.f%#z", " %H:%M%#z", " %I:%M:%S %p", " %I:%M %p",
+]  # fmt: skip
+# Periods become their first day, and near misses become ISO 8601.
+_RESPELLINGS = [
+    (r"(\d)(T|, | +)(\d\d?:)", "${1} ${3}"),
+    (r"(:\d\d(\.\d+)?) ?(Z|UTC|GMT)$", "${1}+00:00"),
+    (r"^(\d{4})(\d\d)(\d\d)$", "${1}-${2}-${3}"),
+    (r"^(\d{4})[-/M](\d\d?)$", "${1}-${2}-01"),
+    (r"^(\d\d?)[-/.](\d{4})$", "${2}-${1}-01"),
+    (r"^([A-Za-z]{3,9})[- ](\d{4})$", "1 ${1} ${2}"),
+    (r"^(\d{4})-?W(\d\d)$", "${1}-W${2}-1"),
+    *[(rf"^(\d{{4}})[- ]?Q{q}$", f"${{1}}-{3 * q - 2}-01") for q in (1, 2, 3, 4)],
+]
+_DATE_LIKE = re.compile(r"(?i)\d[-/. ]?[a-z]*[-/. ]?\d|[a-z]{3}[- ]\d")
+
+
+def readings(column: pl.Series) -> list[pl.Series]:
+    """Return each different way to read all of a column as dates; none if it is something else."""
+    if column.dtype in (pl.Date, pl.Datetime):
+        return [column]
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return []
+    text = tidied(column.cast(pl.String))
+    return _distinct([it for it in _attempts(text) if it.null_count() == text.null_count()])
+
+
+def as_dates(column: pl.Series, date_format: str | None = None) -> pl.Series:
+    """Return text as datetimes, or say which cell is no date, or that the order is ambiguous."""
+    text = tidied(column.cast(pl.String))
+    attempts = [_strictly_as(text, date_format)] if date_format else _attempts(text)
+    complete = _distinct([it for it in attempts if it.null_count() == text.null_count()])
+    if len(complete) == 1:
+        return complete[0]
+    if complete:
+        example = text[(complete[0] != complete[1]).arg_true()[0]]
+        raise HedgerowError(
+            f"column {column.name!r}: {example!r} may have the day or the month first. Give "
+            "`date_format` (--date-format '%d/%m/%Y' or '%m/%d/%Y', with any time of day)."
+        )
+    if not text.count():
+        return text.cast(pl.Datetime)
+    unread = text.is_not_null()
+    if attempts:
+        unread &= min(attempts, key=pl.Series.null_count).is_null()
+    row = unread.arg_true()[0]
+    raise HedgerowError(
+        f"{place(column.name, row)}: {text[row]!r} is not a number or a date spelt like the rest. "
+        "Correct it, or give `date_format` (--date-format '%d/%m/%Y')."
+    )
+
+
+def _strictly_as(text: pl.Series, date_format: str) -> pl.Series:
+    try:
+        return text.str.to_datetime(date_format, time_unit="us", strict=False)
+    except pl.exceptions.PolarsError as error:
+        raise HedgerowError(f"date_format={date_format!r}: {str(error).splitlines()[0]}") from None
+
+
+def _attempts(text: pl.Series) -> list[pl.Series]:
+    """Read a column under each spelling of the date that suits its first cell."""
+    known = text.drop_nulls()
+    if not len(known) or not _DATE_LIKE.search(known[0]):
+        return []
+    spellings = known.unique(maintain_order=True)
+    respelt = spellings
+    for pattern, replacement in _RESPELLINGS:
+        respelt = respelt.str.replace(pattern, replacement)
+    if re.match(r"\d{4}", respelt[0]):
+        formats = [*_YEAR_FIRST, "%G-W%V-%u"]
+    elif re.search(r"\d{4}", respelt[0].partition(":")[0]):
+        formats = _YEAR_LAST
+    else:
+        formats = [it.replace("%Y", "%y") for it in _YEAR_LAST]
+    suited = [it for it in formats if _read(respelt[:1], it).count()]
+    dates = [_read(respelt, it) for it in suited]
+    return [text.replace_strict(spellings, it, default=None, return_dtype=it.dtype) for it in dates]
+
+
+def _read(text: pl.Series, date: str) -> pl.Series:
+    """Read with any time of day. Cells with an offset give UTC, and do not mix with the others."""
+    zoned = bool(re.search(r":\d\d(\.\d+)? ?[-+]\d\d", text[0]))
+    read = None
+    for clock in _CLOCKS:
+        if ("z" in clock) == zoned and (read is None or read.has_nulls()):
+            more = text.str.to_datetime(date + clock, time_unit="us", strict=False)
+            read = more if read is None else read.fill_null(more)
+    assert read is not None
+    return read
+
+
+def _distinct(options: list[pl.Series]) -> list[pl.Series]:
+    return [it for i, it in enumerate(options) if not any(map(it.equals, options[:i]))]

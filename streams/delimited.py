@@ -1,0 +1,110 @@
+"""Reads CSV as people save it: any usual separator, with titles, comments and empty rows."""
+
+import csv
+import io
+import itertools
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+
+import polars as pl
+
+from hedgerow.core.errors import HedgerowError, listing
+from hedgerow.streams import cells
+from hedgerow.streams.names import folded
+
+SEPARATORS = ",;\t|"
+HEADER_WITHIN = 200
+"""Lines searched for the header."""
+
+
+def read_delimited(
+    text: str, landmark: str | None, keys: Collection[str], decimal: str | None
+) -> pl.DataFrame:
+    """Return the table in `text`. Its header is the first line that names `landmark`."""
+    separator, names, body = _split_header(text, landmark)
+    body = _without_comments(body, separator, len(names))
+    if not body.strip():
+        raise HedgerowError("there is a header but there are no rows.")
+    # One column to spare shows up a row with too many cells, or R's row names.
+    schema = {str(i): pl.String for i in range(len(names) + 1)}
+    opening = separator * len(names) + "\n"
+    table = pl.read_csv(
+        (opening + body).encode(),
+        has_header=False,
+        separator=separator,
+        schema=schema,
+        truncate_ragged_lines=True,
+    )
+    blank = pl.all_horizontal(pl.all().str.strip_chars().fill_null("") == "")
+    table = table.filter(~blank)
+    overflow = table[:, -1].str.strip_chars().fill_null("") != ""
+    if not overflow.any():
+        table = table[:, :-1]
+    elif _has_row_names(table, overflow):
+        table = table[:, 1:]
+    else:
+        raise HedgerowError(
+            f"row {overflow.arg_true()[0] + 1} has more cells than the header's {len(names)}. "
+            f"Put quotes round any cell that holds {separator!r}."
+        )
+    table = pl.DataFrame(list(_named(table, names)))
+    folded_keys = {folded(key) for key in keys}
+    return cells.typed(table, separator, decimal, [it for it in names if folded(it) in folded_keys])
+
+
+def _named(table: pl.DataFrame, names: list[str]) -> Iterator[pl.Series]:
+    """A nameless first column is an index. Any other that holds data must not vanish."""
+    for number, (column, name) in enumerate(zip(table, names, strict=True), 1):
+        if name or (number > 1 and cells.tidied(column).count()):
+            yield column.alias(name or f"column {number}")
+
+
+def _has_row_names(table: pl.DataFrame, overflow: pl.Series) -> bool:
+    """R's write.table numbers the rows and gives that column no place in the header."""
+    numbers = table[:, 0].cast(pl.Int64, strict=False)
+    counts = not numbers.has_nulls() and bool((numbers.diff().drop_nulls() == 1).all())
+    return counts and numbers[0] == 1 and overflow.all()
+
+
+def _split_header(text: str, landmark: str | None) -> tuple[str, list[str], str]:
+    lines = [it[0] for it in itertools.islice(re.finditer(r".*\n|.+", text), HEADER_WITHIN)]
+    candidates = []
+    for separator in SEPARATORS:
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        rows = [([it.strip() for it in row], reader.line_num) for row in reader if any(row)]
+        widths = Counter(len(row) for row, _ in rows if not row[0].startswith("#"))
+        usual = max(widths, key=lambda width: (widths[width], width), default=0)
+        for row, end in rows:
+            named = landmark is not None and folded(landmark) in map(folded, row)
+            filled = sum(map(bool, row))
+            fits = filled > 1 and 2 * filled > usual and len(row) >= usual - 1
+            if fits or named:
+                plain = not row[0].startswith("#")
+                candidates.append(
+                    (
+                        (named and filled > 1, fits, named, plain, -end, len(row)),
+                        separator,
+                        row,
+                        end,
+                    )
+                )
+    if not candidates:
+        raise HedgerowError(
+            "found no header: expected column names separated by commas, semicolons or tabs."
+        )
+    _, separator, names, end = max(candidates)
+    names[0] = names[0].removeprefix("# ")  # as numpy's savetxt writes it
+    repeated = [name for name, count in Counter(names).items() if name and count > 1]
+    if repeated:
+        raise HedgerowError(f"the header names {listing(repeated)} twice; rename one.")
+    return separator, names, text[sum(map(len, lines[:end])) :]
+
+
+def _without_comments(body: str, separator: str, width: int) -> str:
+    def unless_data(line: re.Match[str]) -> str:
+        row = next(csv.reader(io.StringIO(line[0]), delimiter=separator))
+        is_data = len(row) == width and any(re.fullmatch(r"[-+\d.,eE ]+", it) for it in row[1:])
+        return line[0] if is_data else ""
+
+    return re.sub(r"(?m)^#.*", unless_data, body) if "#" in body else body

@@ -1,0 +1,41 @@
+"""Matches the column names that users type to those that a table has."""
+
+import difflib
+import fnmatch
+from collections.abc import Iterable, Sequence
+
+from hedgerow.core.errors import HedgerowError, listing
+
+
+def folded(name: str) -> str:
+    """Drop what people vary without meaning to: letter case, and spaces for underscores."""
+    return "_".join(name.removeprefix("# ").casefold().split())
+
+
+def find(name: str, columns: Sequence[str], role: str) -> str:
+    """Return the column that `name` means."""
+    if name in columns:
+        return name
+    matches = [column for column in columns if folded(column) == folded(name)]
+    if len(matches) == 1:
+        return matches[0]
+    near = matches or difflib.get_close_matches(name, columns, n=1)
+    hint = f"Did you mean {listing(near)}?" if near else f"The columns are {listing(columns, 12)}."
+    raise HedgerowError(f"{role}: there is no column {name!r}. {hint}")
+
+
+def expand(
+    patterns: Iterable[str], columns: Sequence[str], role: str, free: Sequence[str] | None = None
+) -> list[str]:
+    """Return the columns that names mean, and those of `free` (or all) that globs match.
+
+    Each pattern must match something, since a typo would otherwise be silent.
+    """
+    found: list[str] = []
+    for pattern in patterns:
+        matches = []
+        if pattern not in columns and any(mark in pattern for mark in "*?["):
+            choices = columns if free is None else free
+            matches = [it for it in choices if fnmatch.fnmatchcase(folded(it), folded(pattern))]
+        found += matches or [find(pattern, columns, role)]
+    return list(dict.fromkeys(found))

@@ -1,0 +1,179 @@
+"""The one compiled loop that plays a table's rows, on schedule, to a combiner or a learner."""
+
+import contextvars
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any
+
+import numba
+import numpy as np
+
+from hedgerow.core.kernel import Kernel, address, inner
+from hedgerow.core.lanes import Indices, Vector, present
+from hedgerow.core.memory import after, given, prefetch, vector_at, with_ticket
+from hedgerow.core.state import State, aligned
+from hedgerow.streams.schedule import Schedule
+
+BLOCK = 64
+"""Rows moved from columns into tickets at a time: enough to stream, few enough to stay in cache."""
+
+LONG_JOB = 1_000_000
+"""Cells above which a table is played on worker threads, where it can be watched and stopped."""
+
+DONE, STOP = 0, 1
+
+on_progress: contextvars.ContextVar[Callable[[int, int], None] | None] = contextvars.ContextVar(
+    "on_progress", default=None
+)
+"""Called now and then during long work, with the rows done and the rows in all."""
+
+
+class Player(State):
+    """What the loop drives. `outputs` holds the addresses of the columns to fill; 0 is unwanted."""
+
+    def inputs(self) -> Vector:
+        """Return the kept vector that takes a row."""
+        raise NotImplementedError
+
+    def accepts(self) -> bool:
+        """Tell whether the row is fit to use."""
+        raise NotImplementedError
+
+    def step(self, outputs: Indices, row: int, outcome: float) -> None:
+        """Forecast, and fill a row of the outputs. The outcome is for scoring, never learning."""
+        raise NotImplementedError
+
+    def learn(self, outcome: float, importance: float) -> None:
+        """Learn from the outcome of the forecast in the ticket."""
+        raise NotImplementedError
+
+    def finish(self, outputs: Indices, series: int) -> None:
+        """Record what a series came to."""
+
+
+class RejectedRowError(Exception):
+    """A player did not accept a row. The caller knows the names needed to explain why."""
+
+
+def play(
+    player: Player,
+    columns: Sequence[Vector],
+    outcomes: Vector,
+    schedule: Schedule,
+    outputs: Sequence[Vector | None],
+    importance: Vector | None = None,
+) -> None:
+    """Play each series from the player's present state, and leave it as the last series ends."""
+    rows, count = len(outcomes), len(schedule.starts) - 1
+    if any(column.shape != (rows,) or column.dtype != np.float64 for column in columns):
+        raise TypeError("each column must be a float64 vector as long as the outcomes")
+    sources = np.array([(address(it), it.strides[0] // 8) for it in columns], dtype=np.int64)
+    targets = np.array([0 if it is None else address(it) for it in outputs], dtype=np.int64)
+    fresh = player.copy()
+    room = schedule.most_pending + BLOCK
+    held = np.empty(BLOCK if schedule.due is None else rows, dtype=np.int64)
+
+    def run(worker: Player, first: int, end: int, control: Indices) -> bool:
+        tickets = aligned(room * len(fresh.ticket))
+        tickets.reshape(room, -1)[:] = fresh.ticket
+        free = np.arange(room, dtype=np.int64) * len(fresh.ticket)
+        accepted: bool = _play(
+            worker, fresh.learnt, len(fresh.learnt), sources, len(columns), outcomes, importance,
+            schedule.order, schedule.starts, first, end, schedule.arrivals, schedule.due,
+            tickets, free, room, held if schedule.due is not None else held.copy(), targets,
+            control,
+        )  # fmt: skip
+        return accepted
+
+    if rows * max(len(columns), 10) < LONG_JOB:
+        accepted = run(player, 0, count, np.zeros(2, dtype=np.int64))
+    else:
+        _play.entry(type(player), nogil=True)  # compile here, where Ctrl-C is heard
+        accepted = _run_on_threads(run, player, schedule)
+    if not accepted:
+        raise RejectedRowError
+
+
+def _run_on_threads(run: Callable[..., bool], player: Player, schedule: Schedule) -> bool:
+    rows = int(schedule.starts[-1])
+    threads = min(numba.config.NUMBA_NUM_THREADS, os.cpu_count() or 1)  # type: ignore[attr-defined]
+    cuts = np.unique(np.searchsorted(schedule.starts, np.linspace(0, rows, threads + 1))).tolist()
+    workers = [player.copy() for _ in cuts[2:]] + [player]
+    controls: Any = np.zeros((len(workers), 16), dtype=np.int64)  # a cache line or two each
+    report = on_progress.get()
+    with ThreadPoolExecutor(len(workers)) as pool:
+        jobs = [
+            pool.submit(run, *job) for job in zip(workers, cuts, cuts[1:], controls, strict=False)
+        ]
+        try:
+            while wait(jobs, timeout=0.1).not_done:
+                if report:
+                    report(int(controls[:, DONE].sum()), rows)
+        finally:
+            controls[:, STOP] = 1
+    return all(job.result() for job in jobs)
+
+
+@inner
+def _load(
+    first_cell: Vector, slots: Indices, sources: Indices, width: int, order: Indices, start: int,
+    count: int,
+) -> None:  # fmt: skip
+    """Copy `count` steps from the columns into the tickets at `slots`."""
+    for k in range(width):
+        column, stride = vector_at(sources[2 * k]), sources[2 * k + 1]
+        if given(order):
+            for i in range(count):
+                first_cell[slots[i] + k] = column[order[start + i] * stride]
+        else:
+            # The processor cannot follow a hundred columns at once unprompted.
+            for i in range(start + BLOCK, start + 2 * BLOCK, 8):
+                prefetch(after(column, i * stride))
+            for i in range(count):
+                first_cell[slots[i] + k] = column[(start + i) * stride]
+
+
+@Kernel
+def _play(
+    player: Player, fresh: Vector, cells: int, sources: Indices, width: int, outcomes: Vector,
+    importance: Vector, order: Indices, starts: Indices, first: int, end: int, arrivals: Indices,
+    due: Indices, tickets: Vector, free: Indices, spare: int, held: Indices, outputs: Indices,
+    control: Indices,
+) -> bool:  # fmt: skip
+    """`free` is a stack of `spare` unused tickets, and `held` gives the ticket of each step."""
+    late = given(due)
+    first_cell = with_ticket(player, tickets).inputs()
+    for series in range(first, end):
+        for cell in range(cells):
+            player.learnt[cell] = fresh[cell]
+        for start in range(starts[series], starts[series + 1], BLOCK):
+            count = starts[series + 1] - start if starts[series + 1] - start < BLOCK else BLOCK
+            base = 0 if late else start
+            for step in range(start, start + count):
+                spare -= 1
+                held[step - base] = free[spare]
+            _load(first_cell, after(held, start - base), sources, width, order, start, count)
+            for step in range(start, start + count):
+                row = order[step] if given(order) else step
+                current = with_ticket(player, after(tickets, held[step - base]))
+                if not current.accepts():
+                    return False
+                current.step(outputs, row, outcomes[row])
+                if not present(outcomes[row]):
+                    free[spare] = held[step - base]
+                    spare += 1
+                    if not late:
+                        continue
+                for turn in range(due[step], due[step + 1]) if late else range(step, step + 1):
+                    known = arrivals[turn] if late else turn
+                    row = order[known] if given(order) else known
+                    issued = with_ticket(player, after(tickets, held[known - base]))
+                    issued.learn(outcomes[row], importance[row] if given(importance) else 1.0)
+                    free[spare] = held[known - base]
+                    spare += 1
+            control[DONE] += count
+            if control[STOP]:
+                return True
+        player.finish(outputs, series)
+    return True

@@ -1,0 +1,151 @@
+"""The order in which forecasts are issued and outcomes become known."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from hedgerow.core.kernel import Kernel
+from hedgerow.core.lanes import Indices, Vector
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A table's rows as steps: series after series, each in order of time."""
+
+    starts: Indices
+    """The first step of each series, then the number of steps."""
+    order: Indices | None = None
+    """The row of each step. None if the table is in order already."""
+    arrivals: Indices | None = None
+    """The steps that have outcomes, as these become known. None if each comes before the next step."""
+    due: Indices | None = None
+    """For each step, and for the end, how many of `arrivals` come before it."""
+    most_pending: int = 0
+    """The most outcomes awaited at once."""
+
+    @classmethod
+    def in_row_order(cls, rows: int) -> "Schedule":
+        """Return the schedule of one series whose outcomes come at once."""
+        return cls(np.array([0, rows], dtype=np.int64))
+
+    def rows(self, steps: Indices) -> Indices:
+        """Return the table's rows for some steps."""
+        return steps if self.order is None else self.order[steps]
+
+    def events(self, series: int, outcomes: Vector) -> Iterator[tuple[bool, int]]:
+        """Yield (is an outcome, row) for one series, for models that run in Python."""
+        first, end = self.starts[series : series + 2].tolist()
+        rows = self.rows(np.arange(first, end)).tolist()
+        if self.arrivals is None or self.due is None:
+            for row, known in zip(rows, (~np.isnan(outcomes[rows])).tolist(), strict=True):
+                yield False, row
+                if known:
+                    yield True, row
+            return
+        due = (self.due[first : end + 1] - self.due[first]).tolist()
+        arrivals = self.rows(self.arrivals[self.due[first] : self.due[end]]).tolist()
+        for step, row in enumerate(rows):
+            yield False, row
+            for arrived in arrivals[due[step] : due[step + 1]]:
+                yield True, arrived
+
+
+def arrange(rows: int, keys: Sequence[pl.Series], time: pl.Series | None) -> Schedule:
+    """Group rows into series by their `keys`, and order each stably by `time`."""
+    if not keys:
+        whole = Schedule.in_row_order(rows)
+        if time is None or time.is_sorted():
+            return whole
+        return Schedule(whole.starts, _stable_order([time]))
+    table = pl.DataFrame({str(i): key for i, key in enumerate(keys)})
+    changed = pl.any_horizontal(pl.all().ne_missing(pl.all().shift())) | (pl.row_index() == 0)
+    starts = table.select(changed.arg_true()).to_series()
+    order = None
+    together = table[starts].n_unique() == len(starts)
+    if not together or (time is not None and not _rises(time.to_numpy(), starts.to_numpy(), False)):
+        order = _stable_order([*keys] if time is None else [*keys, time])
+        starts = table[order].select(changed.arg_true()).to_series()
+    return Schedule(np.append(starts.to_numpy().astype(np.int64), rows), order)
+
+
+def rises_strictly(values: pl.Series, schedule: Schedule) -> bool:
+    """Tell whether `values`, nulls aside, never repeat or fall within a series."""
+    ordered = values if schedule.order is None else values.gather(schedule.order)
+    starts = schedule.starts
+    if ordered.has_nulls():
+        starts = np.append(0, ordered.is_not_null().cum_sum().to_numpy())[starts].astype(np.int64)
+    return _rises(ordered.drop_nulls().to_physical().to_numpy(), starts, True)
+
+
+def with_arrivals(
+    schedule: Schedule, time: pl.Series, known: pl.Series | None, outcomes: Vector
+) -> Schedule:
+    """Work out when each outcome may first be used: after its own time, and not before `known`."""
+    if known is None and rises_strictly(time, schedule):
+        return schedule
+    rows = slice(None) if schedule.order is None else schedule.order
+    issued = time.to_numpy()[rows]
+    usable = issued if known is None else np.maximum(issued, known.fill_null(0).to_numpy()[rows])
+    arrivals = np.flatnonzero(~np.isnan(outcomes)[rows])
+    firsts = np.searchsorted(arrivals, schedule.starts)
+    if not _rises(usable[arrivals], firsts, False):
+        series = np.repeat(np.arange(len(firsts) - 1), np.diff(firsts))
+        arrivals = arrivals[_stable_order([pl.Series(series), pl.Series(usable[arrivals])])]
+    due = np.empty(len(issued) + 1, dtype=np.int64)
+    most_pending = _count_due(
+        _comparable(issued), _comparable(usable), arrivals, schedule.starts, firsts,
+        len(firsts) - 1, due,
+    )  # fmt: skip
+    return Schedule(schedule.starts, schedule.order, arrivals, due, most_pending)
+
+
+@Kernel
+def _count_due(
+    issued: Indices,
+    usable: Indices,
+    arrivals: Indices,
+    starts: Indices,
+    firsts: Indices,
+    count: int,
+    due: Indices,
+) -> int:
+    most = 0
+    for series in range(count):
+        arrived, end = firsts[series], firsts[series + 1]
+        for step in range(starts[series], starts[series + 1]):
+            now = issued[step]
+            while arrived < end:
+                waiting = arrivals[arrived]
+                if usable[waiting] > now or issued[waiting] >= now:
+                    break
+                arrived += 1
+            due[step] = arrived
+            # Steps with no outcome are counted too, which errs on the safe side.
+            pending = step + 1 - starts[series] - (arrived - firsts[series])
+            if pending > most:
+                most = pending
+    due[starts[count]] = firsts[count]
+    return most
+
+
+def _comparable(times: NDArray[Any]) -> Indices:
+    """Map times to integers in the same order, so that one kernel serves floats and nanoseconds."""
+    if times.dtype.kind != "f":
+        return np.ascontiguousarray(times, dtype=np.int64)
+    return np.abs(times).view(np.int64) * np.sign(times).astype(np.int64)
+
+
+def _rises(values: NDArray[Any], starts: NDArray[Any], strictly: bool) -> bool:
+    faults = values[1:] <= values[:-1] if strictly else values[1:] < values[:-1]
+    faults[starts[(starts > 0) & (starts < len(values))] - 1] = False
+    return not faults.any()
+
+
+def _stable_order(keys: Sequence[pl.Series]) -> Indices:
+    table = pl.DataFrame({str(i): key for i, key in enumerate(keys)})
+    order = table.select(pl.arg_sort_by(table.columns, maintain_order=True).cast(pl.Int64))
+    return order.to_series().to_numpy()
