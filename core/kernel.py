@@ -13,10 +13,11 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 from numba.core import event
-from numba.extending import register_jitable
+from numba.core.typing.templates import infer_global
 
 from hedgerow.core.jit.fingerprint import fingerprint
-from hedgerow.core.jit.views import INDICES, INNER_OPTIONS, OPTIONS, VECTOR, View
+from hedgerow.core.jit.inlining import OPTIONS, call_template
+from hedgerow.core.jit.views import INDICES, VECTOR, View
 from hedgerow.core.lanes import Indices, Vector
 from hedgerow.core.state import State
 
@@ -30,7 +31,7 @@ _lock = threading.RLock()
 
 def inner(function: F) -> F:
     """Let kernels call `function`. Python still can."""
-    register_jitable(**INNER_OPTIONS)(function)
+    infer_global(function, numba.types.Function(call_template(function)))
     return function
 
 

@@ -48,6 +48,13 @@ class Panel(State):
         self.prior[: len(prior)] = prior / (prior.sum() or 1.0)
         self.count, self.log_count = len(prior), math.log(max(len(prior), 2))
 
+    def follow(self, other: "Panel") -> None:
+        """Enrol the experts that another panel has."""
+        self.count, self.log_count = other.count, other.log_count
+        self.low, self.high = other.low, other.high
+        for k in lanes(self.size):
+            self.prior[k] = other.prior[k]
+
     def clip(self, forecast: float) -> float:
         """Bring a forecast within the bounds; NaN stays NaN."""
         return minimum(self.high, maximum(self.low, forecast))  # type: ignore[no-any-return]
@@ -127,6 +134,11 @@ class RegretCombiner(Combiner):
     instant = vector()
 
     def learn(self, panel: Panel, loss: LossState, outcome: float, importance: float) -> None:
+        self.measure(panel, loss, outcome, importance)
+        self.absorb(panel)
+
+    def measure(self, panel: Panel, loss: LossState, outcome: float, importance: float) -> None:
+        """Set `instant`."""
         issued = self.prediction
         tie = TIE * abs(issued)
         # A sleeper's NaN fails each comparison with `tie`, and so gives no regret.
@@ -141,7 +153,6 @@ class RegretCombiner(Combiner):
             for k in lanes(self.size):
                 regret = importance * (suffered - loss.value(panel.forecasts[k], outcome))
                 self.instant[k] = where(abs(issued - panel.forecasts[k]) > tie, regret, 0.0)
-        self.absorb(panel)
 
     def absorb(self, panel: Panel) -> None:
         """Learn from `instant`: the loss of the issued forecast less each expert's."""

@@ -11,7 +11,7 @@ from hedgerow.core.lanes import Vector
 from hedgerow.core.losses import LIMIT, Loss
 from hedgerow.ensemble.combiner import Rule
 from hedgerow.ensemble.engine import Engine
-from hedgerow.ensemble.rules import MLpol
+from hedgerow.ensemble.rules import Auto
 
 Bounds: TypeAlias = tuple[float | None, float | None]
 
@@ -20,7 +20,7 @@ class Recipe:
     """A rule, a loss and bounds that have been checked together."""
 
     def __init__(self, rule: Rule | str | None, loss: Loss | str, bounds: Bounds | None) -> None:
-        self.rule = MLpol() if rule is None else Rule.parse(rule)
+        self.rule = Auto() if rule is None else Rule.parse(rule)
         self.loss = Loss.parse(loss)
         self.bounds = bounds
         self.least, self.most = (0.0, 1.0) if self.loss.probabilities else (-LIMIT, LIMIT)

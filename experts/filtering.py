@@ -34,9 +34,12 @@ class FilterState(LearnerState):
     recent = scalar()
 
     def predict(self, x: Vector) -> float:
+        return self.level + self.moments.trust * self.fit(x)
+
+    def fit(self, x: Vector) -> float:
         for k in lanes(self.size):
             self.row[k] = self.moments.filled(x, k) - self.origins[k]
-        return self.level + dot(self.belief.mean, self.row, self.size)
+        return dot(self.belief.mean, self.row, self.size)
 
     def learn(self, x: Vector, outcome: float, importance: float) -> None:
         if present(self.prior):
@@ -45,7 +48,7 @@ class FilterState(LearnerState):
                     self.belief.admit(i, self.prior)
         else:
             self.follow_scales(x, outcome)
-        error = outcome - self.predict(x)
+        error = outcome - self.level - self.fit(x)
         expected = self.belief.observe(self.row, error, self.noise / importance)
         self.surprise = NOISE_MEMORY * self.surprise + error * error / expected
         self.recent = NOISE_MEMORY * self.recent + 1.0
@@ -82,7 +85,7 @@ class FilterState(LearnerState):
 
     def deviation(self, x: Vector) -> float:
         """Return the standard deviation of the outcome about the forecast."""
-        self.predict(x)
+        self.fit(x)
         variance = self.belief.variance(self.row) / self.belief.forgetting + self.noise
         if not present(self.prior):
             return sqrt(variance * self.surprise / (self.recent - 1.0))  # type: ignore[no-any-return]
@@ -103,7 +106,7 @@ class Filter(Linear, RegressionLearner):
     most_features = 2_000
 
     def coefficients(self) -> Vector:
-        raw: Vector = self.state.belief.mean.copy()
+        raw: Vector = self.state.moments.trust * self.state.belief.mean
         raw[0] += self.state.level - raw @ self.state.origins
         return raw
 

@@ -1,6 +1,6 @@
 """Running means and spreads of the features: what frees a learner from their units and gaps."""
 
-from hedgerow.core.lanes import Lanes, Vector, lanes, present, sqrt, where
+from hedgerow.core.lanes import Lanes, Vector, add_up, lanes, minimum, present, sqrt, where
 from hedgerow.core.state import State, scalar, vector
 
 SETTLED = 20.0
@@ -26,6 +26,8 @@ class Moments(State):
     means = vector()
     squares = vector()
     rounds = scalar()
+    trust = scalar(1.0)
+    """Below 1 while there are fewer rows than weights, when a fit can extrapolate wildly."""
 
     def filled(self, x: Vector, k: Lanes) -> Lanes:
         """Return features with their gaps filled."""
@@ -39,11 +41,12 @@ class Moments(State):
     def observe(self, x: Vector) -> None:
         """Take in a row. Features are centred only if there is an intercept to make up for it."""
         self.rounds += 1.0
-        centring = self.used[0]
+        centring, features = self.used[0], 0.0
         for k in lanes(self.size):
             here = present(x[k])
             self.seen[k] = seen = self.seen[k] + where(here, 1.0, 0.0)
             born = seen > 0.0
+            features += where(born & (self.indicators[k] == 0.0), self.used[k], 0.0)
             age = where(self.indicators[k] > 0.0, self.rounds, self.ages[k] + 1.0)
             self.ages[k] = age = where(born, age, 0.0)
             per_seen = where(born, 1.0 / seen, 0.0)
@@ -59,3 +62,5 @@ class Moments(State):
             # A spread within rounding of the level is no spread.
             self.scales[k] = where(variance > 1e-26 * mean * mean, 1.0 / sqrt(variance), 0.0)
         self.centres[0], self.scales[0] = 0.0, 1.0
+        enough = minimum(self.rounds / minimum(add_up(features), SETTLED), 1.0)
+        self.trust = enough * enough

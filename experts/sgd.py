@@ -66,6 +66,7 @@ class SGDState(LearnerState):
     def predict(self, x: Vector) -> float:
         descent = self.descent
         margin = self.margin(x, descent.averages if descent.average else descent.weights)
+        margin -= (1.0 - self.moments.trust) * (margin - self.level)
         return sigmoid(margin) if self.squashes else margin  # type: ignore[no-any-return]
 
     def learn(self, x: Vector, outcome: float, importance: float) -> None:
@@ -158,6 +159,7 @@ class Descender(Linear):
         state = self.state
         descent, moments = state.descent, state.moments
         raw: Vector = (descent.averages if self.average else descent.weights) * moments.scales
+        raw *= moments.trust
         raw[0] += state.level - raw @ moments.centres
         return raw
 

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
-import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -18,7 +17,6 @@ from numba.core.typing import signature, templates
 from numba.extending import (
     NativeValue,
     infer_getattr,
-    lower_builtin,
     lower_getattr_generic,
     lower_setattr_generic,
     register_model,
@@ -27,11 +25,9 @@ from numba.extending import (
 
 from hedgerow.core import memory
 from hedgerow.core.jit.fingerprint import fingerprint
+from hedgerow.core.jit.inlining import call_template
 from hedgerow.core.jit.simd import BLOCK, DOUBLE, DOUBLES, INT64, NUMBERS, SimpleModel, define
 from hedgerow.core.state import HEADER, Field, Part, State
-
-OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-INNER_OPTIONS = {**OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
 
 
 class Pointer(types.Type):
@@ -83,21 +79,7 @@ for _type in (Pointer, Rows, View, Views):
 @functools.cache
 def _method(view: View, name: str) -> Any:
     """Type `state.name` as a call of the class's own function, compiled on first use."""
-    compiled = numba.jit(**INNER_OPTIONS)(getattr(view.kind, name))
-
-    class Typing(templates.AbstractTemplate):
-        key = (view.name, name)
-
-        def generic(self, args: Any, keywords: Any) -> Any:
-            plain = (view, *map(types.unliteral, args))
-            function = types.Dispatcher(compiled)
-            return function.get_call_type(self.context, plain, keywords).as_method()
-
-    @lower_builtin(Typing.key, View, types.VarArg(types.Any))
-    def lower(context: Any, builder: Any, typed: Any, args: Any) -> Any:
-        return context.get_function(types.Dispatcher(compiled), typed)(builder, args)
-
-    return types.BoundFunction(Typing, view)
+    return types.BoundFunction(call_template(getattr(view.kind, name), view), view)
 
 
 @dataclass(frozen=True)

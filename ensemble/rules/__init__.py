@@ -1,5 +1,6 @@
 """The combining rules, one to a file. Importing a rule here registers it."""
 
+from hedgerow.ensemble.rules.auto import Auto as Auto
 from hedgerow.ensemble.rules.bma import BMA as BMA
 from hedgerow.ensemble.rules.boa import BOA as BOA
 from hedgerow.ensemble.rules.fixed import Fixed as Fixed

@@ -1,0 +1,147 @@
+"""The default rule, composed from the others. `hedgerow.ensemble.stages` holds its parts.
+
+1. A screen puts wild forecasts to sleep, and a limiter clips wild outcomes.
+2. MLpol blends the mean, the median, two MLpols and two fixed shares.
+3. Six ridge regressions each propose a correction to that blend.
+4. MLpol weighs the corrected blends, the blend itself, the mean and plain MLpol.
+5. A guard overrules the result while it is far behind some expert.
+
+Every stage is free of units and takes time in proportion to the number of experts.
+
+The guard gives the guarantee. For a convex loss and no delay, if no two forecasts' losses in a
+round differ by more than S, the regret against any expert after T rounds is at most::
+
+    S * (4 sqrt(T) + sqrt(K * (T + 1) * (1 + ln(1 + T) + ln(S² / B0))))
+
+where B0 is the largest squared regret in the first round that has any.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from hedgerow.core.lanes import lanes, largest, maximum, minimum, sqrt, where
+from hedgerow.core.losses import Loss, LossState
+from hedgerow.core.state import part, scalar, vector
+from hedgerow.ensemble.combiner import TIE, Combiner, Panel, Rule
+from hedgerow.ensemble.rules.mlpol import MLpolState
+from hedgerow.ensemble.stages.blend import JUDGE_ROUNDS, Blend
+from hedgerow.ensemble.stages.guard import Guard
+from hedgerow.ensemble.stages.limiter import Limiter
+from hedgerow.ensemble.stages.pace import Pace
+from hedgerow.ensemble.stages.regressions import CORRECTIONS, Corrections
+from hedgerow.ensemble.stages.screen import WILD, Screen
+
+BLEND, MEAN, POL, FINALISTS = range(CORRECTIONS, CORRECTIONS + 4)
+
+BEYOND_BELIEF = 5.0
+"""An error this many times its limit is not clipped but passed over, though the limit widens."""
+MOST_ODDS_RATIO = 4.0
+"""How far a correction may move a probability."""
+
+
+class AutoState(Combiner):
+    pace = part(Pace, size=1)
+    errors = part(Limiter, size=1)
+    screen = part(Screen)
+    blend = part(Blend)
+    corrections = part(Corrections)
+    finalists = part(Panel, size=FINALISTS)
+    judge = part(MLpolState, size=FINALISTS)
+    guard = part(Guard)
+    shares = vector(length=FINALISTS)
+    error = vector(math.nan, length=1)
+    probabilities = scalar()
+    labels = scalar()
+
+    def forecast(self, panel: Panel) -> None:
+        self.pace.issue()
+        admitted, forecasts = self.screen.admitted, self.finalists.forecasts
+        if self.probabilities:
+            self.screen.admit_probabilities(panel)
+        else:
+            self.screen.admit(panel, sqrt(self.errors.variance(0)))
+        blend = self.blend.forecast(admitted)
+        self.corrections.propose(admitted, blend)
+        low, high = panel.low, panel.high
+        if self.probabilities:
+            low = maximum(blend / (blend + MOST_ODDS_RATIO * (1.0 - blend)), low)
+            high = minimum(blend / (blend + (1.0 - blend) / MOST_ODDS_RATIO), high)
+        for i in range(CORRECTIONS):
+            corrected = blend + self.corrections.limiter.clip(self.corrections.proposals[i], i)
+            forecasts[i] = minimum(high, maximum(low, corrected))
+        forecasts[BLEND] = panel.clip(blend)
+        forecasts[MEAN] = panel.clip(self.blend.mean.prediction)
+        forecasts[POL] = panel.clip(self.blend.pols[0].prediction)
+        self.judge.forecast(self.finalists)
+        if self.guard.overrules(panel, self.judge.prediction):
+            for k in lanes(self.size):
+                self.weights[k] = self.guard.weights[k]
+        else:
+            self.explain(blend)
+        self.prediction = self.guard.prediction
+
+    def explain(self, blend: float) -> None:
+        """Set `weights` to each expert's part in the forecast, through every stage."""
+        trust, corrections = self.judge.weights, self.corrections
+        for i in range(CORRECTIONS):
+            applied, proposed = self.finalists.forecasts[i] - blend, corrections.proposals[i]
+            clipped = abs(applied - proposed) > 1e-9 * (abs(blend) + abs(proposed))
+            self.shares[i] = trust[i] * where(
+                clipped, minimum(maximum(applied / proposed, 0.0), 1.0), 1.0
+            )
+        for k in lanes(self.size):
+            self.weights[k] = trust[MEAN] * self.blend.mean.weights[k]
+            self.weights[k] += trust[POL] * self.blend.pols[0].weights[k]
+        tilted = corrections.tilt(self.screen.admitted, self.shares, self.weights)
+        rest = 1.0 - trust[MEAN] - trust[POL] - tilted
+        for k in lanes(self.size):
+            self.weights[k] += rest * self.blend.weights(k)
+
+    def first_limit(self) -> float:
+        """With no error yet to go by, doubt one that is larger than any forecast."""
+        size = 0.0
+        for k in lanes(self.size):
+            size = maximum(abs(self.screen.admitted.forecasts[k]), size)
+        return largest(size) or math.inf
+
+    def learn(self, panel: Panel, loss: LossState, outcome: float, importance: float) -> None:
+        pace, admitted, issued = self.pace, self.screen.admitted, self.judge.prediction
+        pace.hear()
+        self.guard.review(panel, loss, outcome, importance, pace.waited)
+        # Untrained learners all say 0, which tells nothing of their bias.
+        if pace.heard_at_issue == 0.0 and self.blend.mean.prediction == 0.0:
+            return
+        if self.errors.counts[0] == 0.0 and not self.labels:
+            self.errors.limits[0] = self.first_limit()
+        error, limit, usual = outcome - issued, self.errors.limits[0], sqrt(self.errors.variance(0))
+        self.error[0] = where(abs(error) > 100.0 * TIE * abs(outcome), error, 0.0)
+        self.errors.note(self.error, pace)
+        if not self.labels and abs(error) > limit:
+            if abs(error) > BEYOND_BELIEF * limit:
+                return
+            outcome = issued + math.copysign(limit, error)
+        if not self.probabilities:
+            self.screen.note(panel, outcome, usual, pace)
+        self.blend.learn(admitted, loss, outcome, importance, pace)
+        self.judge.forgetting = pace.forgetting(JUDGE_ROUNDS)
+        self.judge.learn(self.finalists, loss, outcome, importance)
+        noise = where(self.errors.limits[0] < math.inf, self.errors.variance(0) * pace.crowd, 0.0)
+        self.corrections.learn(admitted, loss, outcome, noise, importance, pace)
+
+
+class Auto(Rule):
+    """Follows drift, corrects shared bias and shrugs off outliers, with nothing to tune."""
+
+    name = "auto"
+    state = AutoState
+    convex = False
+
+    def start(self, state: Any, loss: Loss) -> None:
+        state.probabilities, state.labels = loss.probabilities, loss.labels
+        state.errors.wild, state.errors.rounds = 4.0, 30.0
+        state.screen.strays.wild, state.screen.strays.rounds = WILD, 30.0
+        state.blend.start()
+        state.corrections.start(squared=loss.probabilities or loss.name == "squared")
+        state.finalists.seat(np.ones(FINALISTS))

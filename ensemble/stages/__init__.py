@@ -1,0 +1,1 @@
+"""The stages that `Auto` puts around the other rules."""

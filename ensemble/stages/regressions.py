@@ -1,0 +1,134 @@
+"""Ridge regressions of the blend's error on its history and on the seated experts."""
+
+from hedgerow.core.lanes import Vector, lanes, present, sqrt
+from hedgerow.core.losses import LossState
+from hedgerow.core.memory import after
+from hedgerow.core.state import State, part, parts, scalar, vector
+from hedgerow.ensemble.combiner import TINY, Panel
+from hedgerow.ensemble.stages.history import HISTORY, History
+from hedgerow.ensemble.stages.limiter import Limiter
+from hedgerow.ensemble.stages.pace import Pace
+from hedgerow.ensemble.stages.seats import SEATS, Seats
+from hedgerow.experts.belief import Belief
+from hedgerow.experts.state import dot
+
+# Memory in rounds, then prior variances: of the constant (as a share of the noise), of a weight on
+# the history, and of a weight on an expert.
+NARROW = ((2000.0, 0.3, 0.1, 0.0), (20.0, 0.3, 0.03, 0.0))
+WIDE = (
+    (10_000.0, 1.0, 0.1, 0.1),
+    (500.0, 1.0, 0.01, 0.01),
+    (100.0, 1.0, 0.03, 0.1),
+    (20.0, 1.0, 0.01, 0.01),
+)
+NARROWS, WIDES = len(NARROW), len(WIDE)
+CORRECTIONS = NARROWS + WIDES
+
+LEAST_NOISE = 1e-4
+"""As a share of a row's squared length: no one row may settle a weight for good."""
+
+
+class Regression(State):
+    """For a loss other than the squared, the "error" is its slope, rescaled to the errors' size."""
+
+    belief = part(Belief)
+    rounds = scalar()
+    constant_prior = scalar()
+    expert_prior = scalar()
+    squared = scalar()
+    error_squares = scalar()
+    slope_squares = scalar()
+
+    def start(self, settings: tuple[float, float, float, float], squared: bool) -> None:
+        self.rounds, self.constant_prior, history_prior, self.expert_prior = settings
+        self.squared = squared
+        for i in range(1, HISTORY):
+            self.belief.admit(i, history_prior)
+
+    def learn(
+        self, row: Vector, loss: LossState, blend: float, outcome: float, noise: float,
+        importance: float, pace: Pace,
+    ) -> None:  # fmt: skip
+        belief = self.belief
+        if belief.priors[0] == 0.0:
+            belief.admit(0, self.constant_prior * noise)
+        belief.priors[0], belief.forgetting = (
+            self.constant_prior * noise,
+            pace.forgetting(self.rounds),
+        )
+        forecast = blend + dot(belief.mean, row, self.size)
+        error = outcome - forecast
+        if not self.squared:
+            slope = loss.slope(forecast, outcome)
+            self.error_squares = 0.99 * self.error_squares + error * error
+            self.slope_squares = 0.99 * self.slope_squares + slope * slope
+            error = -slope * sqrt(self.error_squares / (self.slope_squares + TINY))
+        belief.observe(row, error, noise / importance)
+        belief.restrain(2.0, 1.0)
+
+
+class Corrections(State):
+    """Proposes amounts to add to the blend. Some regressions see only the history."""
+
+    history = part(History, size=HISTORY)
+    seats = part(Seats)
+    narrow = parts(Regression, NARROWS, size=HISTORY)
+    wide = parts(Regression, WIDES, size=HISTORY + SEATS)
+    row = vector(length=HISTORY + SEATS)
+    proposals = vector(kept=True, length=CORRECTIONS)
+    limiter = part(Limiter, size=CORRECTIONS)
+
+    def start(self, squared: bool) -> None:
+        self.history.start()
+        self.limiter.wild = 4.0
+        for regression, settings in zip([*self.narrow, *self.wide], NARROW + WIDE, strict=True):
+            regression.start(settings, squared)
+
+    def fill_row(self, panel: Panel) -> None:
+        for k in lanes(HISTORY):
+            self.row[k] = self.history.features[k]
+        self.seats.departures(panel, self.history.blend, after(self.row, HISTORY))
+
+    def propose(self, panel: Panel, blend: float) -> None:
+        self.history.recall(blend)
+        self.fill_row(panel)
+        for i in range(CORRECTIONS):
+            regression = self.narrow[i] if i < NARROWS else self.wide[i - NARROWS]
+            self.proposals[i] = dot(regression.belief.mean, self.row, regression.size)
+
+    def tilt(self, panel: Panel, shares: Vector, weights: Vector) -> float:
+        """Add to `weights` what these `shares` of the proposals put on experts; return the sum."""
+        total = 0.0
+        for seat in range(SEATS):
+            k = int(self.seats.occupants[seat])
+            if k >= 0 and present(panel.forecasts[k]):
+                for i in range(WIDES):
+                    weight = shares[NARROWS + i] * self.wide[i].belief.mean[HISTORY + seat]
+                    weights[k] += weight
+                    total += weight
+        return total
+
+    def learn(
+        self, panel: Panel, loss: LossState, outcome: float, noise: float, importance: float,
+        pace: Pace,
+    ) -> None:  # fmt: skip
+        self.fill_row(panel)
+        if noise > 0.0:
+            self.row[0] = 0.0
+            noise += LEAST_NOISE * dot(self.row, self.row, HISTORY + SEATS)
+            self.row[0] = 1.0
+            for i in range(CORRECTIONS):
+                regression = self.narrow[i] if i < NARROWS else self.wide[i - NARROWS]
+                regression.learn(
+                    self.row, loss, self.history.blend, outcome, noise, importance, pace
+                )
+        self.history.note(outcome, pace)
+        self.limiter.note(self.proposals, pace)
+        self.seats.note(panel, outcome, pace)
+        for _ in range(SEATS):
+            seat = self.seats.reseat()
+            if seat < 0:
+                break
+            for i in range(WIDES):
+                self.wide[i].belief.dismiss(HISTORY + seat)
+                self.wide[i].belief.admit(HISTORY + seat, self.wide[i].expert_prior)
