@@ -55,6 +55,8 @@ class Spec(BaseModel):
         for key, value in self.model_dump(exclude_defaults=True).items():
             if isinstance(value, dict):
                 settings += [f"{key}.{entry}={number}" for entry, number in value.items()]
+            elif isinstance(value, tuple):
+                settings.append(f"{key}={'/'.join(map(str, value))}")
             else:
                 settings.append(f"{key}={str(value).lower()}")
         return f"{self.name}:{','.join(settings)}" if settings else self.name

@@ -55,6 +55,15 @@ class Panel(State):
         for k in lanes(self.size):
             self.prior[k] = other.prior[k]
 
+    def mean_squared_error(self, outcome: float) -> float:
+        """Return that of the awake experts, taking rounding for no error."""
+        squares = awake = 0.0
+        for k in lanes(self.size):
+            error = self.forecasts[k] - outcome
+            squares += where(abs(error) > TIE * abs(outcome), error * error, 0.0)
+            awake += where(present(error), 1.0, 0.0)
+        return add_up(squares) / add_up(awake)
+
     def clip(self, forecast: float) -> float:
         """Bring a forecast within the bounds; NaN stays NaN."""
         return minimum(self.high, maximum(self.low, forecast))  # type: ignore[no-any-return]
@@ -132,6 +141,8 @@ class RegretCombiner(Combiner):
     gradient = scalar(1.0)
     forgetting = scalar(1.0)
     instant = vector()
+    slope = scalar()
+    """Of the loss at the issued forecast, under the gradient trick."""
 
     def learn(self, panel: Panel, loss: LossState, outcome: float, importance: float) -> None:
         self.measure(panel, loss, outcome, importance)
@@ -144,7 +155,7 @@ class RegretCombiner(Combiner):
         # A sleeper's NaN fails each comparison with `tie`, and so gives no regret.
         if self.gradient:
             at = where(abs(issued - outcome) > tie, issued, outcome)
-            slope = importance * loss.slope(at, outcome)
+            self.slope = slope = importance * loss.slope(at, outcome)
             for k in lanes(self.size):
                 gap = issued - panel.forecasts[k]
                 self.instant[k] = where(abs(gap) > tie, slope * gap, 0.0)

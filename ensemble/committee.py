@@ -6,14 +6,22 @@ import math
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+import polars as pl
+
 from hedgerow.core.errors import HedgerowError
 from hedgerow.core.kernel import Kernel, address
 from hedgerow.core.lanes import Vector
 from hedgerow.ensemble.engine import Engine
 from hedgerow.ensemble.recipe import Recipe
+from hedgerow.ensemble.tables import play_columns, refuse_unusable
 from hedgerow.ensemble.tracker import Standings
 from hedgerow.experts.defaults import default_pool
-from hedgerow.experts.pool import Experts, Failure, Pool, by_name, restricted
+from hedgerow.experts.failures import Failure
+from hedgerow.experts.pool import Experts, Pool, by_name, restricted
+from hedgerow.streams import batches
+from hedgerow.streams.cells import as_numbers
+from hedgerow.streams.schedule import Schedule
 from hedgerow.streams.slots import Slots, as_number
 
 REFUSED = math.inf
@@ -85,6 +93,33 @@ class Committee:
         if value == REFUSED:
             self.checked(x, about)
         return value
+
+    def combine(self, forecasts: Mapping[Any, float], enrol: bool) -> float:
+        """Combine forecasts that the caller has gathered, by the experts' names."""
+        if self.is_open:
+            return self.forecast(forecasts, enrol)
+        self.wiring.inputs[: len(self.names)] = [forecasts.get(it, math.nan) for it in self.names]
+        value: float = self.wiring.forecast()
+        return value
+
+    def play(self, X: Any, y: Any = None, w: Any = 1.0) -> Vector:
+        """Forecast each row of a batch, learning from it if there is a `y`. NaN where all slept."""
+        table, keys = batches.as_table(X)
+        recipe, rows = self.recipe, table.height
+        outcomes, importance = np.full(rows, math.nan), batches.many_weights(w, rows)
+        if y is not None:
+            outcomes = batches.many_outcomes(batches.as_column("y", y, rows), recipe.loss)
+        wanted = [it for it in table if self.is_open or keys[it.name] in self.keys.index]
+        outside = {keys[it.name]: as_numbers(it) for it in wanted}
+        refuse_unusable(recipe, {str(key): it for key, it in outside.items()})
+        host = copy.copy(self) if y is None else self
+        if self.is_open:
+            host.enrol(outside)
+        seen = [it for it in table if self.features is None or keys[it.name] in self.features]
+        schedule = Schedule.in_row_order(rows)
+        columns = [outside.get(key, np.full(rows, math.nan)) for key in host.keys.names]
+        columns += self.pool.play(pl.DataFrame(seen), keys, outcomes, schedule, importance)
+        return play_columns(recipe, host.engine, columns, outcomes, schedule, importance).prediction
 
     def observe(self, x: Mapping[Any, Any], outcome: float, importance: float) -> float:
         """Score and learn from the forecast in the ticket, which was made for `x`."""

@@ -9,7 +9,7 @@ from hedgerow.core.errors import HedgerowError
 from hedgerow.core.lanes import Vector, add_up, lanes, log, maximum, present, sqrt, where
 from hedgerow.core.losses import SMALLEST_PROBABILITY, Loss
 from hedgerow.core.state import scalar, vector
-from hedgerow.ensemble.combiner import TIE, Combiner, Forgetting, Panel, RuleWithPrior
+from hedgerow.ensemble.combiner import Combiner, Forgetting, Panel, RuleWithPrior
 
 NARROWEST = 1e-12
 """An expert's least variance, as a share of that of the first errors seen."""
@@ -52,8 +52,9 @@ class LikelihoodCombiner(Combiner):
                 no = log(maximum(1.0 - chance, SMALLEST_PROBABILITY))
                 self.evidence[k] = where(present(chance), outcome * yes + (1.0 - outcome) * no, 0.0)
             return
-        if not present(self.typical):
-            self.find_scale(panel, outcome)
+        if not present(self.typical) and panel.mean_squared_error(outcome) > 0.0:
+            self.typical = panel.mean_squared_error(outcome)
+            self.floor = NARROWEST * self.typical
         scaled = present(self.typical) or present(self.sigma)
         per_typical = 1.0 / self.typical if present(self.typical) else 1.0
         variances = seen = 0.0
@@ -71,16 +72,6 @@ class LikelihoodCombiner(Combiner):
             seen += where(counted, 1.0, 0.0)
         # The geometric mean, which one wild expert cannot carry far.
         self.typical *= math.exp(add_up(variances) / maximum(add_up(seen), 1.0))
-
-    def find_scale(self, panel: Panel, outcome: float) -> None:
-        squares = awake = 0.0
-        for k in lanes(self.size):
-            error = panel.forecasts[k] - outcome
-            squares += where(abs(error) > TIE * abs(outcome), error * error, 0.0)
-            awake += where(present(error), 1.0, 0.0)
-        if add_up(squares) > 0.0:
-            self.typical = add_up(squares) / add_up(awake)
-            self.floor = NARROWEST * self.typical
 
 
 class LikelihoodRule(RuleWithPrior):

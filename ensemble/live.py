@@ -76,6 +76,11 @@ class Ensemble(Tracked):
         self._next_id = number
         return forecast
 
+    def peek(self, x: Mapping[Any, Any]) -> float | None:
+        """Return the value that `forecast` would, issuing nothing and enrolling no one."""
+        value = self._committee.forecast(x, False)
+        return None if math.isnan(value) else value
+
     def observe(self, id: Hashable, y: float | None, w: float = 1.0) -> Score:
         """Score the forecast with this id, and learn from it with weight `w`.
 

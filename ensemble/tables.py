@@ -28,6 +28,11 @@ class Played:
     totals: Vector
     """Series by (regret, loss, rounds awake, last weight) by experts, with padding."""
 
+    @property
+    def total_regret(self) -> float:
+        """The sum over the series of the regret against each one's best expert."""
+        return float(self.totals[:, 0].max(axis=1).sum())
+
 
 def play_columns(
     recipe: Recipe,

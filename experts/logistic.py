@@ -59,7 +59,7 @@ class Logistic(Descender, base.Classifier):
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         labels = batches.as_column("y", y, len(X))
-        distinct = [it for it in labels.unique(maintain_order=True) if not batches.is_missing(it)]
+        distinct = batches.distinct_labels(labels)
         if self._classes or not all(map(is_binary, distinct)):
             batches.learn_row_by_row(self, X, labels, w)
         else:

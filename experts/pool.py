@@ -2,10 +2,8 @@
 
 import copy
 import math
-import warnings
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +13,7 @@ from hedgerow.core.errors import HedgerowError
 from hedgerow.core.lanes import Vector
 from hedgerow.core.losses import LIMIT
 from hedgerow.experts.bank import Bank
+from hedgerow.experts.failures import FailureLog
 from hedgerow.experts.features import encode_table, refuse_unusable
 from hedgerow.experts.learner import Learner
 from hedgerow.experts.models import Model, chance_of_true
@@ -25,18 +24,6 @@ from hedgerow.streams.slots import as_number
 
 Experts: TypeAlias = Sequence[Any] | Mapping[str, Any]
 """A string is a column, or key of x, that holds an outside forecast; anything else is a model."""
-
-
-class ExpertWarning(UserWarning):
-    """A model failed, and slept for that round. Each model is warned of once."""
-
-
-@dataclass(frozen=True)
-class Failure:
-    """How often a model has failed, and how it first did."""
-
-    count: int
-    reason: str
 
 
 def by_name(experts: Experts) -> dict[str, Any]:
@@ -81,7 +68,7 @@ class Pool:
         self.names = (*self.columns, *self.learners, *self.models)
         self.bank = Bank.adopting(list(self.learners.values())) if self.learners else None
         self.least, self.most = least, most
-        self.failures: dict[str, Failure] = {}
+        self.failures = FailureLog()
 
     def forecast(self, x: Mapping[Any, Any], out: Vector, start: int) -> None:
         """Write the forecasts of the learners and models. `start` is the address of `out`."""
@@ -89,7 +76,7 @@ class Pool:
         if self.bank and self.bank.predict(x, None, start + 8 * first, self.least, self.most):
             for name, forecast in zip(self.learners, out[first:], strict=False):
                 if math.isnan(forecast):
-                    self.report(name, "its forecast was not finite")
+                    self.failures.report(name, "its forecast was not finite")
         if self.models:
             x = without_gaps(x)
             for place, name in enumerate(self.models, first + len(self.learners)):
@@ -123,7 +110,7 @@ class Pool:
                 self.bank.play(seat, encoded, outcomes, schedule, out, importance)
                 failed = ~(np.abs(out) <= LIMIT)
                 if failed.any():
-                    self.report(name, "its forecast was not finite", int(failed.sum()))
+                    self.failures.report(name, "its forecast was not finite", int(failed.sum()))
                     out[failed] = math.nan
                 columns.append(out.clip(self.least, self.most, out))
         if self.models:
@@ -155,11 +142,11 @@ class Pool:
             answer = model.predict(x)
             number = as_number(chance_of_true(answer) if isinstance(answer, dict) else answer)
         except Exception as error:  # whatever a user's model raises, the others go on
-            self.report(name, f"{type(error).__name__}: {error}")
+            self.failures.report(name, f"{type(error).__name__}: {error}")
             return math.nan
         if number is None or math.isnan(number):
             if answer is not None:
-                self.report(name, f"its forecast was {answer!r:.60}")
+                self.failures.report(name, f"its forecast was {answer!r:.60}")
             return math.nan
         return min(max(number, self.least), self.most)
 
@@ -168,15 +155,7 @@ class Pool:
         try:
             model.learn(x, y, w)
         except Exception as error:
-            self.report(name, f"{type(error).__name__} while learning: {error}")
-
-    def report(self, name: str, reason: str, count: int = 1) -> None:
-        """Count a failure, and warn of a model's first."""
-        earlier = self.failures.get(name, Failure(0, reason))
-        self.failures[name] = Failure(earlier.count + count, earlier.reason)
-        if not earlier.count:
-            message = f"expert {name!r} failed ({reason}); it sleeps whenever it does."
-            warnings.warn(message, ExpertWarning, stacklevel=2)
+            self.failures.report(name, f"{type(error).__name__} while learning: {error}")
 
 
 def without_gaps(x: Mapping[Any, Any]) -> dict[Any, Any]:

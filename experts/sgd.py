@@ -27,6 +27,7 @@ from hedgerow.experts.descent import MOMENTUM, OPTIMIZERS, SCHEDULES, Descent
 from hedgerow.experts.learner import Linear, RegressionLearner, validated
 from hedgerow.experts.margins import LogOdds, margin_loss, sigmoid
 from hedgerow.experts.moments import Moments
+from hedgerow.experts.solvers import solve
 from hedgerow.experts.state import LearnerState, dot
 from hedgerow.streams import batches
 
@@ -165,8 +166,6 @@ class Descender(Linear):
 
     def warm_start(self, X: Any, y: Any, solver: str | None = None) -> None:
         """Learn from a history, then move the weights to the best fixed ones for that history."""
-        from hedgerow.experts.solvers import solve
-
         columns, rows = self.columns_of(X)
         outcomes = batches.many_outcomes(batches.as_column("y", y, rows), self.scored_by)
         twin = self.clone(include_attributes=True)  # so that a failed solve changes nothing

@@ -4,12 +4,22 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from hedgerow.replay.comparison import Comparison as Comparison
+    from hedgerow.replay.comparison import compare as compare
+    from hedgerow.replay.oracles import Oracle as Oracle
     from hedgerow.replay.result import Result as Result
     from hedgerow.replay.running import run as run
     from hedgerow.replay.summary import Summary as Summary
 
 # Loaded on first use, since `hedgerow --help` imports this package too.
-_HOMES = {"Result": "result", "Summary": "summary", "run": "running"}
+_HOMES = {
+    "Comparison": "comparison",
+    "compare": "comparison",
+    "Oracle": "oracles",
+    "Result": "result",
+    "Summary": "summary",
+    "run": "running",
+}
 __all__ = list(_HOMES)
 
 

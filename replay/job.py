@@ -13,7 +13,8 @@ from hedgerow.core.losses import Loss
 from hedgerow.ensemble.recipe import Recipe
 from hedgerow.ensemble.tables import Played, play_columns, refuse_unusable
 from hedgerow.experts.defaults import default_pool
-from hedgerow.experts.pool import Failure, Pool
+from hedgerow.experts.failures import Failure
+from hedgerow.experts.pool import Pool
 from hedgerow.replay.roles import Roles, refuse_non_forecasts
 from hedgerow.streams.batches import many_outcomes
 from hedgerow.streams.cells import as_numbers

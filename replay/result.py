@@ -7,8 +7,9 @@ import polars as pl
 
 from hedgerow.core.lanes import Vector
 from hedgerow.ensemble.recipe import Recipe
-from hedgerow.experts.pool import Failure
+from hedgerow.experts.failures import Failure
 from hedgerow.replay.job import Job
+from hedgerow.replay.oracles import Oracle, applicable, find_oracle
 from hedgerow.replay.summary import Summary, summarise
 
 
@@ -62,16 +63,31 @@ class Result:
     @property
     def regret(self) -> float:
         """The regret against the best fixed expert; with many series, the sum of theirs."""
-        return float(self.played.totals[:, 0].max(axis=1).sum())
+        return self.played.total_regret
 
     @property
     def failures(self) -> dict[str, Failure]:
         """The models that raised or gave no usable number, and slept when they did."""
         return self.job.failures
 
-    def summary(self) -> Summary:
-        """Return the ensemble beside the best expert and the plain mean. It prints as a report."""
-        return summarise(self.job, self.recipe, self.played)
+    def summary(self, oracles: bool = False, switches: int = 1) -> Summary:
+        """Return the ensemble beside the best expert and the plain mean. It prints as a report.
+
+        With `oracles`, it also has the regret against each oracle that applies.
+        """
+        kinds = applicable(self.job, self.recipe.loss) if oracles else []
+        found = [self.oracle(kind, switches) for kind in kinds]
+        return summarise(self.job, self.recipe, self.played, found)
+
+    def oracle(self, kind: str = "expert", switches: int = 1) -> Oracle:
+        """Return the best forecaster of a kind in hindsight, with the regret against it.
+
+        Args:
+            kind: "expert"; "convex" or "linear", a fixed mixture of the experts; "switching", a
+                sequence of them; or "features", a fixed linear model of the features.
+            switches: How often the switching oracle may change its expert, in each series.
+        """
+        return find_oracle(self.job, self.recipe.loss, self.played, kind, switches)
 
     def _expert_losses(self) -> list[Vector]:
         return [self.recipe.loss(it, self.job.outcomes) for it in self.job.forecasts.values()]

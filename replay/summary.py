@@ -11,6 +11,7 @@ from hedgerow.core.lanes import Vector
 from hedgerow.ensemble.recipe import Recipe
 from hedgerow.ensemble.tables import Played
 from hedgerow.replay.job import Job
+from hedgerow.replay.oracles import Oracle
 
 
 class Figures(BaseModel):
@@ -25,6 +26,14 @@ class Accuracy(Figures):
     rows: int
     mean_loss: float
     rmse: float
+
+
+class Hindsight(Figures):
+    """An oracle's figures."""
+
+    description: str
+    mean_loss: float
+    regret: float
 
 
 class Summary(Figures):
@@ -47,6 +56,7 @@ class Summary(Figures):
     best: Accuracy | None
     ensemble_on_best_rows: Accuracy | None
     plain_mean: Accuracy
+    oracles: dict[str, Hindsight]
     weights: dict[str, float]
     """In the last forecast, averaged over the series; largest first."""
     experts: list[str]
@@ -77,7 +87,7 @@ def accuracy(forecasts: Vector, outcomes: Vector, recipe: Recipe) -> Accuracy:
     )
 
 
-def summarise(job: Job, recipe: Recipe, played: Played) -> Summary:
+def summarise(job: Job, recipe: Recipe, played: Played, oracles: list[Oracle]) -> Summary:
     """Gather a replay's figures."""
     names, outcomes = list(job.forecasts), job.outcomes
     regrets, _, awake, last_weights = played.totals[:, :, : len(names)].transpose(1, 0, 2)
@@ -102,11 +112,15 @@ def summarise(job: Job, recipe: Recipe, played: Played) -> Summary:
         no_forecast=len(outcomes) - no_outcome - ensemble.rows,
         mean_loss=ensemble.mean_loss,
         rmse=ensemble.rmse,
-        regret=regrets.max(axis=1).sum(),
+        regret=played.total_regret,
         best_expert=best_expert,
         best=best,
         ensemble_on_best_rows=on_best_rows,
         plain_mean=accuracy(plain.clip(recipe.low, recipe.high), outcomes, recipe),
+        oracles={
+            it.kind: Hindsight(**{name: getattr(it, name) for name in Hindsight.model_fields})
+            for it in oracles
+        },
         weights=dict(sorted(weights, key=lambda item: -abs(item[1]))),
         experts=job.names,
         features=job.roles.features,

@@ -19,7 +19,7 @@ def describe(summary: Summary) -> str:
         f"{summary.rule} combined {count} expert{'s' * (count != 1)} of {shown(summary.target)} "
         f"over {summary.rows:,} rows{series}, under the {summary.loss} loss."
     )
-    sections = [heading, _accuracies(summary), _series(summary), _notes(summary)]
+    sections = [heading, _accuracies(summary), _oracles(summary), _series(summary), _notes(summary)]
     return "\n\n".join(filter(None, sections))
 
 
@@ -35,6 +35,11 @@ def _accuracies(summary: Summary) -> str:
         rows.append(("ensemble on that expert's rows", summary.ensemble_on_best_rows))
     cells = [(label, it.rmse, it.mean_loss, it.rows) for label, it in rows]
     return columns(("", "RMSE", "mean loss", "rows"), cells)
+
+
+def _oracles(summary: Summary) -> str:
+    rows = [(it.description, it.mean_loss, it.regret) for it in summary.oracles.values()]
+    return columns(("in hindsight", "mean loss", "regret"), rows) if rows else ""
 
 
 def _series(summary: Summary) -> str:

@@ -119,3 +119,13 @@ def likeliest(chances: Mapping[Hashable, Vector]) -> list[Hashable]:
     """Return the class of greatest probability in each row; the first of any that tie."""
     labels = list(chances)
     return [labels[i] for i in np.argmax(list(chances.values()), axis=0).tolist()]
+
+
+def distinct_labels(labels: pl.Series) -> list[Hashable]:
+    """List the classes in a column, as they first come."""
+    return [it for it in labels.unique(maintain_order=True) if not is_missing(it)]
+
+
+def has_dicts(rows: Any) -> bool:
+    """Tell whether some column of a batch holds dicts."""
+    return pl.Struct in as_table(rows)[0].dtypes

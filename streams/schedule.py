@@ -1,7 +1,8 @@
 """The order in which forecasts are issued and outcomes become known."""
 
+import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ class Schedule:
     """For each step, and for the end, how many of `arrivals` come before it."""
     most_pending: int = 0
     """The most outcomes awaited at once."""
+    times: pl.Series | None = None
+    """Each row's time, as a number. None if it is the row's number within its series."""
 
     @classmethod
     def in_row_order(cls, rows: int) -> "Schedule":
@@ -35,6 +38,18 @@ class Schedule:
     def rows(self, steps: Indices) -> Indices:
         """Return the table's rows for some steps."""
         return steps if self.order is None else self.order[steps]
+
+    def row_numbers(self) -> pl.Series:
+        """Return each row's number within its series, from 0."""
+        numbers = np.arange(self.starts[-1]) - np.repeat(self.starts[:-1], np.diff(self.starts))
+        if self.order is not None:
+            numbers[self.order] = numbers.copy()
+        return pl.Series("the row number", numbers)
+
+    def series(self) -> Iterator[Indices]:
+        """Yield the rows of each series, in order."""
+        for first, end in itertools.pairwise(self.starts.tolist()):
+            yield self.rows(np.arange(first, end))
 
     def events(self, series: int, outcomes: Vector) -> Iterator[tuple[bool, int]]:
         """Yield (is an outcome, row) for one series, for models that run in Python."""
@@ -86,7 +101,7 @@ def with_arrivals(
 ) -> Schedule:
     """Work out when each outcome may first be used: after its own time, and not before `known`."""
     if known is None and rises_strictly(time, schedule):
-        return schedule
+        return replace(schedule, times=time)
     rows = slice(None) if schedule.order is None else schedule.order
     issued = time.to_numpy()[rows]
     usable = issued if known is None else np.maximum(issued, known.fill_null(0).to_numpy()[rows])
@@ -100,7 +115,7 @@ def with_arrivals(
         _comparable(issued), _comparable(usable), arrivals, schedule.starts, firsts,
         len(firsts) - 1, due,
     )  # fmt: skip
-    return Schedule(schedule.starts, schedule.order, arrivals, due, most_pending)
+    return Schedule(schedule.starts, schedule.order, arrivals, due, most_pending, time)
 
 
 @Kernel

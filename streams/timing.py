@@ -40,7 +40,7 @@ def plan(
             _refuse_hidden_time(table.drop(*by, *([known_at] if known_at else [])), schedule)
         if known_at is None and not isinstance(lag, pl.Series) and lag in (None, 0, 1):
             return schedule, outcomes
-        issued = _row_numbers(schedule)
+        issued = schedule.row_numbers()
     else:
         issued = _as_time(table[time], date_format, isinstance(lag, str | timedelta))
         if issued.has_nulls():
@@ -156,14 +156,6 @@ def _ticks(times: pl.Series) -> pl.Series:
         return times.dt.epoch("us")
     # Rounding up keeps the order. Times less than a microsecond apart may count as one.
     return -(-times.to_physical() // 1000)
-
-
-def _row_numbers(schedule: Schedule) -> pl.Series:
-    steps = np.arange(schedule.starts[-1])
-    numbers = steps - np.repeat(schedule.starts[:-1], np.diff(schedule.starts))
-    if schedule.order is not None:
-        numbers[schedule.order] = numbers.copy()
-    return pl.Series("the row number", numbers)
 
 
 def _refuse_hidden_time(table: pl.DataFrame, schedule: Schedule) -> None:

@@ -38,6 +38,9 @@ class HedgeState(RegretCombiner):
         return self.eta if present(self.eta) else panel.log_count / (self.gaps + NO_GAP_YET)
 
     def forecast(self, panel: Panel) -> None:
+        self.weigh(panel)
+
+    def weigh(self, panel: Panel) -> None:
         self.issued_rate = self.rate(panel)
         self.issued_potential = self.potential(panel, self.regrets, self.issued_rate)
         self.mix(panel)

@@ -1,0 +1,186 @@
+"""The ensemble as a river classifier."""
+
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from river import base
+
+from hedgerow.core.errors import HedgerowError
+from hedgerow.core.losses import Loss
+from hedgerow.ensemble.combiner import Rule
+from hedgerow.ensemble.committee import Committee, Tracked
+from hedgerow.ensemble.estimator import OfExperts
+from hedgerow.ensemble.recipe import Recipe
+from hedgerow.experts.logistic import is_binary
+from hedgerow.experts.models import Model
+from hedgerow.experts.pool import Experts, restricted, without_gaps
+from hedgerow.streams import batches
+from hedgerow.streams.slots import as_number
+
+Chances: TypeAlias = Mapping[Any, float]
+
+
+class Classifier(OfExperts, Tracked, base.Classifier):
+    """Combines classifiers and outside probabilities. It takes the arguments of `Ensemble`.
+
+    An outside forecast is the probability of True, or a dict of probabilities by class. With labels
+    other than False and True (or 0 and 1), one set of weights serves every class, and a round's
+    loss is that of the probability given to the true class.
+
+    >>> model = Classifier(rule="bma")
+    >>> model.learn_one({"a": 0.9, "b": 0.3}, True)
+    >>> round(model.predict_proba_one({"a": 1.0, "b": 0.0})[True], 12)
+    0.75
+    """
+
+    def __init__(
+        self,
+        experts: Experts | None = None,
+        rule: Rule | str | None = None,
+        loss: Loss | str = "log",
+        *,
+        features: Sequence[Hashable] | None = None,
+    ) -> None:
+        self.experts, self.rule, self.loss, self.features = experts, rule, loss, features
+        recipe = Recipe(rule, loss, None)
+        if not recipe.loss.probabilities:
+            raise HedgerowError(f"loss={loss!r}: a classifier takes 'log', 'brier' or 'zero_one'.")
+        self._committee = Committee(recipe, experts, features)
+        pool = self._committee.pool
+        self._models = {name: Model(name, it) for name, it in pool.learners.items()} | pool.models
+        self._labels: dict[Hashable, None] = {}
+        self._binary = True
+
+    @property
+    def _multiclass(self) -> bool:
+        members = [getattr(it.model, "_last_step", it.model) for it in self._models.values()]
+        return bool(members) and all(getattr(it, "_multiclass", False) for it in members)
+
+    def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
+        """Return each class's probability; even odds if every expert sleeps."""
+        committee = self._committee
+        if self._labels and self._is_plain(x):
+            chance = committee.forecast(x, False)
+        else:
+            opinions = self._opinions(x)
+            labels = self._classes(opinions)
+            if not all(map(is_binary, labels)):
+                scores = [committee.combine(_column(opinions, it, labels), False) for it in labels]
+                total = sum(scores)
+                shares = [it / total if total > 0 else 1 / len(labels) for it in scores]
+                return dict(zip(labels, shares, strict=True))
+            chance = committee.combine(_column(opinions, True, [False, True]), False)
+        chance = 0.5 if math.isnan(chance) else chance
+        return {False: 1.0 - chance, True: chance}
+
+    def learn_one(self, x: dict[Any, Any], y: Any, w: float = 1.0) -> None:
+        """Learn from a row of weight `w`. A missing `y` teaches nothing."""
+        committee, importance = self._committee, batches.one_weight(w)
+        if batches.is_missing(y):
+            return
+        if is_binary(y) and self._is_plain(x):
+            committee.forecast(x, True)
+            committee.observe(x, float(y), importance)
+        else:
+            self._learn_among_classes(x, y, importance)
+        self._labels[y] = None
+        self._binary = self._binary and is_binary(y)
+
+    def _is_plain(self, x: Mapping[Any, Any]) -> bool:
+        """Tell whether one probability for each expert says all there is to say."""
+        return self._binary and dict not in map(type, x.values())
+
+    def _learn_among_classes(self, x: Mapping[Any, Any], y: Hashable, importance: float) -> None:
+        committee, opinions = self._committee, self._opinions(x)
+        labels = self._classes(opinions)
+        # No expert can be blamed, or trusted more, for a class that none has heard of.
+        if y in labels:
+            # For a weighted average the true class tells all. An offset must see the others too.
+            tickets = {}
+            for label in [y] if committee.recipe.rule.convex else labels:
+                committee.combine(_column(opinions, label, labels), True)
+                tickets[label] = bytes(committee.wiring.ticket)
+            for label, ticket in tickets.items():
+                committee.wiring.ticket[:] = ticket
+                committee.wiring.observe(float(label == y), importance, int(label == y))
+        if importance:
+            features = without_gaps(restricted(x, committee.features))
+            for name, model in self._models.items():
+                committee.pool.teach(name, model, features, y, importance)
+
+    def _opinions(self, x: Mapping[Any, Any]) -> dict[Hashable, Chances]:
+        """Return each awake expert's probabilities by class; none if it knows no class yet."""
+        committee, opinions = self._committee, {}
+        for name in x if committee.is_open else committee.pool.columns:
+            value = x.get(name if committee.is_open else committee.pool.columns[name])
+            if not batches.is_missing(value):
+                opinions[name] = _as_chances(name, value)
+        features = restricted(x, committee.features)
+        if committee.pool.bank:
+            committee.pool.bank.check(features)
+        features = without_gaps(features)
+        for name, model in self._models.items():
+            try:
+                if (answer := model.predict(features)) is not None:
+                    opinions[name] = _as_chances(name, answer)
+            except Exception as error:  # whatever a user's model raises, the others go on
+                committee.pool.failures.report(name, f"{type(error).__name__}: {error}")
+        return opinions
+
+    def _classes(self, opinions: Mapping[Hashable, Chances]) -> list[Hashable]:
+        """List the labels seen, then others that experts name. Untrained ones name False and True."""
+        named = [it for chances in opinions.values() for it in chances]
+        if not all(map(is_binary, [*self._labels, *named])):
+            named = [it for it in named if not isinstance(it, bool)]
+        return list({**self._labels, **dict.fromkeys(named)})
+
+    def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
+        """Learn from each row in turn."""
+        labels = batches.as_column("y", y, len(X))
+        distinct = batches.distinct_labels(labels)
+        if self._binary and all(map(is_binary, distinct)) and not batches.has_dicts(X):
+            self._committee.play(X, labels, w)
+            self._labels |= dict.fromkeys(distinct)
+        else:
+            batches.learn_row_by_row(self, X, labels, w)
+
+    def predict_proba_many(self, X: Any) -> Any:
+        """Return a column of probabilities for each class."""
+        return batches.like(X, self._chances(X))
+
+    def predict_many(self, X: Any) -> Any:
+        """Return each row's likeliest class."""
+        return batches.like(X, batches.likeliest(self._chances(X)))
+
+    def _chances(self, X: Any) -> dict[Any, Any]:
+        if self._labels and self._binary and not batches.has_dicts(X):
+            chance = np.nan_to_num(self._committee.play(X), nan=0.5)
+            return {False: 1.0 - chance, True: chance}
+        rows = [self.predict_proba_one(x) for x in batches.rows_of(*batches.as_table(X))]
+        labels = dict.fromkeys(label for row in rows for label in row)
+        return {label: np.array([row.get(label, 0.0) for row in rows]) for label in labels}
+
+
+def _as_chances(name: Hashable, value: Any) -> Chances:
+    given = value if isinstance(value, Mapping) else {True: value}
+    chances = {label: as_number(it) for label, it in given.items() if it is not None}
+    valid = {label: it for label, it in chances.items() if it is not None and 0 <= it <= 1 + 1e-9}
+    if len(valid) < len(chances):
+        raise HedgerowError(
+            f"expert {name!r} forecast {value!r:.60}; it must be a probability, or a dict of them "
+            "by class. Nothing was updated."
+        )
+    valid = {label: min(it, 1.0) for label, it in valid.items()}
+    return valid if isinstance(value, Mapping) else {False: 1 - valid[True], **valid}
+
+
+def _column(
+    opinions: Mapping[Hashable, Chances], label: Hashable, labels: Sequence[Hashable]
+) -> dict[Hashable, float]:
+    """Return each expert's probability of one class; even odds from one that knows none of them."""
+    return {
+        name: chances.get(label, 0.0) if any(it in chances for it in labels) else 1 / len(labels)
+        for name, chances in opinions.items()
+    }

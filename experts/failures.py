@@ -1,0 +1,28 @@
+"""The record of models that raised, or gave no usable number."""
+
+import warnings
+from dataclasses import dataclass
+
+
+class ExpertWarning(UserWarning):
+    """A model failed, and slept for that round. Each model is warned of once."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """How often a model has failed, and how it first did."""
+
+    count: int
+    reason: str
+
+
+class FailureLog(dict[str, Failure]):
+    """Failures by the expert's name."""
+
+    def report(self, name: str, reason: str, count: int = 1) -> None:
+        """Count a failure, and warn of a model's first."""
+        earlier = self.get(name, Failure(0, reason))
+        self[name] = Failure(earlier.count + count, earlier.reason)
+        if not earlier.count:
+            message = f"expert {name!r} failed ({reason}); it sleeps whenever it does."
+            warnings.warn(message, ExpertWarning, stacklevel=2)

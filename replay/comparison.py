@@ -1,0 +1,103 @@
+"""Several rules on one table, each tested against the first."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from hedgerow.core.errors import HedgerowError
+from hedgerow.ensemble.combiner import Rule
+from hedgerow.ensemble.recipe import Recipe
+from hedgerow.replay.running import run
+from hedgerow.replay.significance import holm, paired_test
+from hedgerow.replay.summary import Figures, accuracy
+from hedgerow.replay.wording import columns, number
+
+USUAL_RULES = ("mean", "auto", "mlpol", "boa", "fixed-share")
+LEVEL = 0.05
+
+
+class Entry(Figures):
+    """One rule's figures. `difference` is its mean loss less the first rule's."""
+
+    rule: str
+    mean_loss: float
+    rmse: float
+    regret: float
+    difference: float | None = None
+    low: float | None = None
+    high: float | None = None
+    p_value: float | None = None
+    """Two-sided, and adjusted for the number of rules."""
+    verdict: str = "baseline"
+
+
+class Comparison(Figures):
+    """`str` gives the readable table, and `table` the same as a frame."""
+
+    loss: str
+    scored: int
+    rules: list[Entry]
+
+    @property
+    def table(self) -> pl.DataFrame:
+        """A row for each rule."""
+        return pl.DataFrame([it.model_dump() for it in self.rules])
+
+    def __str__(self) -> str:
+        header = ("rule", "RMSE", "mean loss", "difference", "95% interval", "p", "verdict")
+        rows = [
+            (
+                it.rule, it.rmse, it.mean_loss, it.difference,
+                None if it.low is None else f"{number(it.low)} to {number(it.high)}",
+                None if it.p_value is None else float(f"{it.p_value:.2g}"), it.verdict,
+            )
+            for it in self.rules
+        ]  # fmt: skip
+        heading = f"{self.scored:,} rows under the {self.loss} loss, against {self.rules[0].rule}."
+        note = "p allows for autocorrelation, for rows that share a time, and for several rules."
+        return f"{heading}\n\n{columns(header, rows)}\n\n{note}"
+
+    __repr__ = __str__
+
+
+def compare(
+    data: Any, target: str, rules: Sequence[Rule | str] = USUAL_RULES, **options: Any
+) -> Comparison:
+    """Replay a table under each rule, and test each one's loss against the first's.
+
+    `options` are those of `run`. Any models are run once, and shared.
+    """
+    if isinstance(rules, str) or len(rules) < 2:
+        raise HedgerowError(
+            "give two or more `rules` (--rule, repeated); the first is the baseline."
+        )
+    parsed = [Rule.parse(it) for it in rules]
+    first = run(data, target, rule=parsed[0], **options)
+    job, entries, tests = first.job, [], []
+    for rule in parsed:
+        recipe = Recipe(rule, first.recipe.loss, first.recipe.bounds)
+        recipe.require_prior_within(job.names)
+        played = job.play(recipe) if entries else first.played
+        if entries:
+            tests.append(paired_test(played.loss - first.played.loss, job.schedule))
+        score = accuracy(played.prediction, job.outcomes, recipe)
+        entries.append(
+            Entry(
+                rule=str(rule),
+                mean_loss=score.mean_loss,
+                rmse=score.rmse,
+                regret=played.total_regret,
+            )
+        )
+    for i, (test, p) in enumerate(zip(tests, holm([it.p_value for it in tests]), strict=True), 1):
+        found = {"difference": test.mean, "low": test.low, "high": test.high, "p_value": p}
+        entries[i] = entries[i].model_copy(update={**found, "verdict": verdict(test.mean, p)})
+    return Comparison(loss=str(first.recipe.loss), scored=score.rows, rules=entries)
+
+
+def verdict(difference: float, p_value: float) -> str:
+    """Put a test of a difference in loss into words."""
+    if p_value < LEVEL:
+        return "better" if difference < 0 else "worse"
+    return "within noise" if p_value >= LEVEL else "too few times to tell"
