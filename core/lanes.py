@@ -39,7 +39,8 @@ def lanes(size: int) -> Iterator[Lanes]:
 
 def where(condition: Lanes, chosen: Lanes, otherwise: Lanes) -> Lanes:
     """Choose lane by lane. Both sides are computed."""
-    return np.where(condition, chosen, otherwise)[()]
+    picked: Any = np.where(condition, chosen, otherwise)
+    return picked[()]
 
 
 def maximum(value: Lanes, floor: Lanes) -> Lanes:

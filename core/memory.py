@@ -1,9 +1,11 @@
 """Words for kernels that reach arrays by address. `hedgerow.core.jit.views` compiles them."""
 
-from typing import Any
+from typing import Any, TypeVar
 
-from hedgerow.core.lanes import Vector
+from hedgerow.core.lanes import Indices, Vector
 from hedgerow.core.state import S
+
+Array = TypeVar("Array", Vector, Indices)
 
 _COMPILED_ONLY = "addresses can be followed only in compiled code"
 
@@ -23,7 +25,7 @@ def given(array: Any) -> bool:
     return array is not None
 
 
-def after(array: Vector, cells: int) -> Vector:
+def after(array: Array, cells: int) -> Array:
     """Return what follows the first `cells` of `array`."""
     return array[cells:]
 

@@ -26,6 +26,7 @@ HEADER = WIDTH
 """Cells before the first field. The first holds the size."""
 
 S = TypeVar("S", bound="State")
+_VARIANTS: dict[tuple[Any, ...], type] = {}
 
 
 @dataclass(eq=False)
@@ -129,14 +130,16 @@ class State:
         cls.fields = dict(sorted(fields.items(), key=lambda item: _is_scalar(item[1])))
 
     @classmethod
-    @functools.cache
     def of(cls, **kinds: type[State] | tuple[type[State], int | None, int | None]) -> type[Self]:
         """Return a subclass with the named parts replaced: by a kind, or a (kind, count, size)."""
-        swapped = {
-            name: Part(*it) if isinstance(it, tuple) else replace(getattr(cls, name), kind=it)
-            for name, it in kinds.items()
-        }
-        return type(cls.__name__, (cls,), {**swapped, "__module__": cls.__module__})
+        key = (cls, *sorted(kinds.items()))
+        if key not in _VARIANTS:
+            swapped = {
+                name: Part(*it) if isinstance(it, tuple) else replace(getattr(cls, name), kind=it)
+                for name, it in kinds.items()
+            }
+            _VARIANTS[key] = type(cls.__name__, (cls,), {**swapped, "__module__": cls.__module__})
+        return cast(type[Self], _VARIANTS[key])
 
     @classmethod
     @functools.lru_cache(maxsize=4096)
@@ -159,7 +162,7 @@ class State:
     def create(cls, count: int) -> Self:
         """Allocate a state for `count` experts or features, every field at its initial value."""
         state = cls._allocate(padded(count))
-        for field, cells in state.arrays():
+        for _, field, cells in state.arrays():
             cells[...] = field.initial
         return state
 
@@ -172,14 +175,14 @@ class State:
         state.buffer = buffer
         return state
 
-    def arrays(self) -> Iterator[tuple[Field, Vector]]:
-        """Yield every field, those of parts included, with its cells."""
-        for field in self.fields.values():
+    def arrays(self, prefix: str = "") -> Iterator[tuple[str, Field, Vector]]:
+        """Yield every field, those of parts included, with its path and its cells."""
+        for name, field in self.fields.items():
             if isinstance(field, Field):
-                yield field, field.view(self)
+                yield prefix + name, field, field.view(self)
             else:
-                for inner in field.views(self):
-                    yield from inner.arrays()
+                for i, inner in enumerate(field.views(self)):
+                    yield from inner.arrays(f"{prefix}{name}.{f'{i}.' if field.count else ''}")
 
     def copy(self) -> Self:
         """Return an independent state with the same numbers."""

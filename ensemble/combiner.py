@@ -80,7 +80,7 @@ class Combiner(State):
         raise NotImplementedError
 
     def learn(self, panel: Panel, loss: LossState, outcome: float, importance: float) -> None:
-        """Learn from a round in which some expert was awake. Kept fields are as they were issued."""
+        """Learn from a round in which some expert was awake. Kept fields are as issued."""
 
     def spread(self, panel: Panel, deviations: Vector) -> None:
         """Write each expert's predictive standard deviation, if the rule has a distribution."""
@@ -127,7 +127,7 @@ class Combiner(State):
         return best
 
     def potential(self, panel: Panel, scores: Vector, rate: float) -> float:
-        """`soften` by the prior, and return the awake experts' ln(sum(prior * exp(rate * scores))) / rate."""
+        """`soften`, and return ln(sum(prior * exp(rate * scores))) / rate over the awake."""
         best = self.soften(panel, scores, rate, panel.prior)
         total = 0.0
         for k in lanes(self.size):

@@ -74,7 +74,8 @@ def compare(
         )
     parsed = [Rule.parse(it) for it in rules]
     first = run(data, target, rule=parsed[0], **options)
-    job, entries, tests = first.job, [], []
+    job, tests = first.job, []
+    entries: list[Entry] = []
     for rule in parsed:
         recipe = Recipe(rule, first.recipe.loss, first.recipe.bounds)
         recipe.require_prior_within(job.names)

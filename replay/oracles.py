@@ -140,7 +140,7 @@ def _least_squares_on_simplex(errors: Vector) -> Vector:
     system = np.vstack([triangle / sizes, sizes.min() / sizes])
     target = np.append(np.zeros(len(triangle)), 1.0)
     weights: Vector = nnls(system, target, maxiter=100 * len(sizes))[0] / sizes
-    return weights / weights.sum()
+    return weights / float(weights.sum())
 
 
 def _descend_on_simplex(table: Vector, y: Vector, loss: Loss, near: Vector) -> Vector:

@@ -131,7 +131,7 @@ def refuse_non_forecasts(columns: dict[str, Vector], outcomes: Vector, schedule:
     within = ~np.isin(steps[1:], starts[: GLANCE + 1])
     moves = np.diff(np.array([column[rows] for column in columns.values()]))[:, within]
     whole = (moves % 1 == 0).all(axis=1) & ((moves >= 0).all(axis=1) | (moves <= 0).all(axis=1))
-    still = ~(np.abs(moves) > 0).any(axis=1)
+    still: Any = ~(np.abs(moves) > 0).any(axis=1)
     reasons = {}
     for (name, column), may_count, may_be_fixed in zip(columns.items(), whole, still, strict=True):
         if folded(name) in NEVER_FORECASTS or folded(name).endswith("_id"):

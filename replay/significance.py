@@ -56,4 +56,4 @@ def holm(p_values: list[float]) -> list[float]:
     scaled = np.array(p_values)[order] * np.arange(len(order), 0, -1)
     adjusted = np.empty(len(order))
     adjusted[order] = np.minimum(np.maximum.accumulate(scaled), 1.0)
-    return adjusted.tolist()  # type: ignore[no-any-return]
+    return adjusted.tolist()

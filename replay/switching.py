@@ -43,7 +43,7 @@ def _advance(
     losses: Vector, rows: int, experts: int, layers: int, totals: Vector, since: Indices,
     bests: Vector, leaders: Indices, starts: Indices,
 ) -> None:  # fmt: skip
-    """For each row and count of switches, note the best path's last expert and when it took over."""
+    """By row and count of switches, note the best path's last expert and when it took over."""
     for row in range(rows):
         for layer in range(layers - 1, -1, -1):
             switched, best = bests[layer - 1] if layer else math.inf, math.inf

@@ -97,7 +97,7 @@ def play(
 
 def _run_on_threads(run: Callable[..., bool], player: Player, schedule: Schedule) -> bool:
     rows = int(schedule.starts[-1])
-    threads = min(numba.config.NUMBA_NUM_THREADS, os.cpu_count() or 1)  # type: ignore[attr-defined]
+    threads = min(numba.config.NUMBA_NUM_THREADS, os.cpu_count() or 1)
     cuts = np.unique(np.searchsorted(schedule.starts, np.linspace(0, rows, threads + 1))).tolist()
     workers = [player.copy() for _ in cuts[2:]] + [player]
     controls: Any = np.zeros((len(workers), 16), dtype=np.int64)  # a cache line or two each

@@ -22,7 +22,7 @@ class Schedule:
     order: Indices | None = None
     """The row of each step. None if the table is in order already."""
     arrivals: Indices | None = None
-    """The steps that have outcomes, as these become known. None if each comes before the next step."""
+    """The steps that have outcomes, as these become known. None if none is ever late."""
     due: Indices | None = None
     """For each step, and for the end, how many of `arrivals` come before it."""
     most_pending: int = 0
@@ -151,7 +151,8 @@ def _comparable(times: NDArray[Any]) -> Indices:
     """Map times to integers in the same order, so that one kernel serves floats and nanoseconds."""
     if times.dtype.kind != "f":
         return np.ascontiguousarray(times, dtype=np.int64)
-    return np.abs(times).view(np.int64) * np.sign(times).astype(np.int64)
+    sizes: Indices = np.abs(times).view(np.int64)
+    return np.where(times < 0, -sizes, sizes)
 
 
 def _rises(values: NDArray[Any], starts: NDArray[Any], strictly: bool) -> bool:

@@ -58,7 +58,7 @@ def as_number(value: object) -> float | None:
     if type(value) is not float:
         if value is None or type(value).__name__ == "NAType":  # pandas.NA, without importing pandas
             return math.nan
-        if not isinstance(value, numbers.Real | Decimal | np.bool_) or abs(value) > LIMIT:  # type: ignore[operator, arg-type]
+        if not isinstance(value, numbers.Real | Decimal | np.bool_) or abs(value) > LIMIT:  # type: ignore[operator]
             return None
         value = float(value)
     return None if abs(value) > LIMIT else value

@@ -100,7 +100,11 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
 def from_pandas_column(name: str, column: Any) -> pl.Series:
     """Convert through numpy or lists: polars' own way needs pyarrow for text and nullable types."""
     if isinstance(column.dtype, np.dtype) and column.dtype != object:
-        return pl.from_pandas(column, nan_to_null=False).alias(name)
+        values, coarse = (
+            column.to_numpy(),
+            str(column.dtype).endswith("[s]"),
+        )  # polars has no seconds
+        return pl.Series(name, values.astype(f"{values.dtype.kind}8[us]") if coarse else values)
     return _column(name, column.astype(object).where(column.notna(), None).tolist())
 
 

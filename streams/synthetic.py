@@ -40,7 +40,8 @@ def adversarial(rows: int = 1000, experts: int = 2, seed: int = 0) -> pl.DataFra
 
 
 def _signal(rows: int) -> Vector:
-    return 10 + 2 * np.sin(2 * np.pi * np.arange(rows) / 50)
+    wave: Vector = np.sin(2 * np.pi * np.arange(rows) / 50)
+    return 10 + 2 * wave
 
 
 def _table(outcomes: Vector, forecasts: Vector) -> pl.DataFrame:

@@ -19,9 +19,13 @@ from hedgerow.core.state import Field, Part, State
 _VERSIONED_ELSEWHERE = {"numpy", "numba", *sys.stdlib_module_names}
 
 
-@functools.cache
 def fingerprint(root: Any) -> str:
     """Digest a function or a kind of state, with everything that it can reach."""
+    return _digest(root)
+
+
+@functools.cache
+def _digest(root: Any) -> str:
     digest = hashlib.sha256(_compiler_digest())
     for fact in _facts(root, set()):
         digest.update(repr(fact).encode())

@@ -16,7 +16,7 @@ OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 """Nothing may allocate, and dividing by zero gives infinity or NaN."""
 
 
-class _Unfinished(codegen.JITCodeLibrary):
+class _Unfinished(codegen.JITCodeLibrary):  # type: ignore[misc]
     def _optimize_final_module(self) -> None:
         pass
 
@@ -38,7 +38,7 @@ def _compiled(function: Any, args: tuple[Any, ...]) -> Any:
 def call_template(function: Any, owner: Any = None) -> Any:
     """Return the typing of calls to `function`; as a method, if it has the type of an `owner`."""
 
-    class Typing(templates.AbstractTemplate):
+    class Typing(templates.AbstractTemplate):  # type: ignore[misc]
         key = (function, owner)
 
         def generic(self, args: Any, keywords: Any) -> Any:
@@ -50,7 +50,7 @@ def call_template(function: Any, owner: Any = None) -> Any:
             returned = _compiled(function, (owner, *plain)).signature.return_type
             return templates.signature(returned, *plain, recvr=owner)
 
-    @lower_builtin(Typing.key, types.VarArg(types.Any))
+    @lower_builtin(Typing.key, types.VarArg(types.Any))  # type: ignore[untyped-decorator]
     def lower(context: Any, builder: Any, typed: Any, args: Any) -> Any:
         compiled = _compiled(function, typed.args)
         context.add_linking_libs([compiled.library])

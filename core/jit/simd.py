@@ -19,7 +19,7 @@ DOUBLE, INT64 = ir.DoubleType(), ir.IntType(64)
 DOUBLES, INT64S = ir.VectorType(DOUBLE, WIDTH), ir.VectorType(INT64, WIDTH)
 
 
-class Simple(types.Type):
+class Simple(types.Type):  # type: ignore[misc]
     """A numba type that is one LLVM value, and which `scalars` widen into."""
 
     def __init__(self, name: str, llvm: ir.Type, scalars: tuple[type, ...] = ()) -> None:
@@ -34,7 +34,7 @@ class Simple(types.Type):
 
 
 @register_model(Simple)
-class SimpleModel(models.PrimitiveModel):
+class SimpleModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, kind.llvm)
 
@@ -47,7 +47,7 @@ BLOCK = Simple("block", INT64)
 def define(word: Any, arity: int, typer: Callable[..., Any], *classes: Any) -> Callable[..., Any]:
     """Register a lowering for `word`. `typer` gives its signature, or None where it has none."""
 
-    class Typing(templates.AbstractTemplate):
+    class Typing(templates.AbstractTemplate):  # type: ignore[misc]
         key = word
 
         def generic(self, args: Any, keywords: Any) -> Any:
@@ -58,8 +58,8 @@ def define(word: Any, arity: int, typer: Callable[..., Any], *classes: Any) -> C
     return decorator
 
 
-@lower_cast(types.Number, Simple)
-@lower_cast(types.Boolean, Simple)
+@lower_cast(types.Number, Simple)  # type: ignore[untyped-decorator]
+@lower_cast(types.Boolean, Simple)  # type: ignore[untyped-decorator]
 def _broadcast(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
     value = context.cast(builder, value, source, types.float64 if target == NUMBERS else types.bool)
     spread = target.llvm(ir.Undefined)
@@ -213,7 +213,7 @@ _reduction(words.add_up, ir.IRBuilder.fadd)
 _reduction(words.largest, _larger)
 
 
-class _Blocks(types.SimpleIteratorType):
+class _Blocks(types.SimpleIteratorType):  # type: ignore[misc]
     """What `lanes` returns: the address of a pair (next index, size)."""
 
     llvm = ir.ArrayType(INT64, 2).as_pointer()
@@ -229,8 +229,8 @@ def _start_blocks(context: Any, builder: Any, typed: Any, args: Any) -> Any:
     return cgutils.alloca_once_value(builder, cgutils.pack_array(builder, [INT64(0), args[0]]))
 
 
-@lower_builtin("iternext", _Blocks)
-@imputils.iternext_impl(imputils.RefType.UNTRACKED)
+@lower_builtin("iternext", _Blocks)  # type: ignore[untyped-decorator]
+@imputils.iternext_impl(imputils.RefType.UNTRACKED)  # type: ignore[untyped-decorator]
 def _next_block(context: Any, builder: Any, typed: Any, args: Any, result: Any) -> None:
     pair = builder.load(args[0])
     index, size = cgutils.unpack_tuple(builder, pair, 2)

@@ -30,7 +30,7 @@ from hedgerow.core.jit.simd import BLOCK, DOUBLE, DOUBLES, INT64, NUMBERS, Simpl
 from hedgerow.core.state import HEADER, Field, Part, State
 
 
-class Pointer(types.Type):
+class Pointer(types.Type):  # type: ignore[misc]
     """A vector of numbers, or of indices."""
 
     def __init__(self, item: Any) -> None:
@@ -42,7 +42,7 @@ class Pointer(types.Type):
 VECTOR, INDICES = Pointer(types.float64), Pointer(types.int64)
 
 
-class Rows(types.Type):
+class Rows(types.Type):  # type: ignore[misc]
     """A matrix: (first cell, cells in a row)."""
 
     llvm = ir.LiteralStructType([VECTOR.llvm, INT64])
@@ -52,7 +52,7 @@ ROWS = Rows("rows")
 _KINDS: dict[str, type[State]] = {}
 
 
-class View(types.Type):
+class View(types.Type):  # type: ignore[misc]
     """A state: (learnt fields, ticket, size). Its name changes whenever its code does."""
 
     llvm = ir.LiteralStructType([VECTOR.llvm, VECTOR.llvm, INT64])
@@ -126,7 +126,7 @@ def _start(builder: Any, view: View, value: Any, field: Field | Part, kept: bool
 
 
 @infer_getattr
-class _Attributes(templates.AttributeTemplate):
+class _Attributes(templates.AttributeTemplate):  # type: ignore[misc]
     key = View
 
     def generic_resolve(self, view: View, name: str) -> Any:
@@ -140,7 +140,7 @@ class _Attributes(templates.AttributeTemplate):
         return {"size": types.int64, "learnt": VECTOR, "ticket": VECTOR}.get(name)
 
 
-@lower_getattr_generic(View)
+@lower_getattr_generic(View)  # type: ignore[untyped-decorator]
 def _get_field(context: Any, builder: Any, view: View, value: Any, name: str) -> Any:
     field = view.kind.fields.get(name)
     if field is None:
@@ -157,7 +157,7 @@ def _get_field(context: Any, builder: Any, view: View, value: Any, name: str) ->
     return start if field.shape else builder.load(start)
 
 
-@lower_setattr_generic(View)
+@lower_setattr_generic(View)  # type: ignore[untyped-decorator]
 def _set_scalar(context: Any, builder: Any, typed: Any, args: Any, name: str) -> None:
     view, source = typed.args
     field = view.kind.fields[name]
@@ -225,12 +225,12 @@ def _open_buffer(builder: Any, view: View, address: Any) -> Any:
     return cgutils.pack_struct(builder, [learnt, ticket, size])
 
 
-@unbox(View)
+@unbox(View)  # type: ignore[untyped-decorator]
 def _unbox_view(view: View, address: Any, c: Any) -> Any:
     return NativeValue(_open_buffer(c.builder, view, c.pyapi.long_as_longlong(address)))
 
 
-@unbox(Pointer)
+@unbox(Pointer)  # type: ignore[untyped-decorator]
 def _unbox_pointer(pointer: Pointer, address: Any, c: Any) -> Any:
     return NativeValue(c.builder.inttoptr(c.pyapi.long_as_longlong(address), pointer.llvm))
 

@@ -14,7 +14,7 @@ on the rate and with it the paper's bound.
 
 import math
 
-from hedgerow.core.lanes import add_up, exp, lanes, largest, maximum, minimum, sqrt, where
+from hedgerow.core.lanes import Lanes, add_up, exp, lanes, largest, maximum, minimum, sqrt, where
 from hedgerow.core.state import vector
 from hedgerow.ensemble.combiner import TINY, Forgetting, Panel, RegretCombiner, RuleWithPrior
 
@@ -33,7 +33,7 @@ class BOAState(RegretCombiner):
             tried_prior += where(tried, panel.prior[k], 0.0)
         # So that a sleeper far in the lead cannot flush the awake to zero.
         best = minimum(self.lead(panel, self.weights) + 500.0, largest(bests))
-        total = 0.0
+        total: Lanes = 0.0
         for k in lanes(self.size):
             odds = exp(minimum(self.weights[k] - best, 0.0))
             self.weights[k] = panel.prior[k] * self.rates[k] * odds

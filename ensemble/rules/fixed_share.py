@@ -18,7 +18,7 @@ from typing import Any
 
 from pydantic import Field, PositiveFloat
 
-from hedgerow.core.lanes import add_up, exp, lanes, largest, log, maximum, minimum, where
+from hedgerow.core.lanes import Lanes, add_up, exp, lanes, largest, log, maximum, minimum, where
 from hedgerow.core.losses import Loss
 from hedgerow.core.state import scalar
 from hedgerow.ensemble.combiner import Panel, RuleWithPrior
@@ -38,7 +38,8 @@ class FixedShareState(HedgeState):
         bests = -math.inf
         for k in lanes(self.size):
             bests = maximum(where(panel.prior[k] > 0.0, self.regrets[k], -math.inf), bests)
-        best, total = largest(bests), 0.0
+        best = largest(bests)
+        total: Lanes = 0.0
         for k in lanes(self.size):
             self.weights[k] = exp(minimum(rate * (self.regrets[k] - best), 0.0))
             total += panel.prior[k] * self.weights[k]

@@ -16,7 +16,7 @@ Hedge: Freund and Schapire (1997). AdaHedge: de Rooij, van Erven, Grünwald and 
 
 from pydantic import PositiveFloat
 
-from hedgerow.core.lanes import add_up, lanes, maximum, present
+from hedgerow.core.lanes import Lanes, add_up, lanes, maximum, present
 from hedgerow.core.state import scalar, vector
 from hedgerow.ensemble.combiner import Forgetting, Panel, RegretCombiner, RuleWithPrior
 
@@ -53,7 +53,7 @@ class HedgeState(RegretCombiner):
 
     def accumulate(self, panel: Panel) -> None:
         """Add the round's regrets and, if the rate adapts, its mixability gap."""
-        expected = 0.0
+        expected: Lanes = 0.0
         for k in lanes(self.size):
             self.regrets[k] = self.forgetting * self.regrets[k] + self.instant[k]
             self.issued_regrets[k] += self.instant[k]

@@ -1,8 +1,8 @@
 """Learn-α: fixed shares at several rates of switching, weighed by Hedge.
 
 After Monteleoni and Jaakkola (2003), the rule of "Tracking climate models" (Monteleoni, Schmidt,
-Saroha and Asplund, 2011). They use eta = 1, and score each rate by its mix loss; here each is scored
-by the loss of its forecast, and without `eta` every rate is AdaHedge's, so units do not matter.
+Saroha and Asplund, 2011). They use eta = 1, and score each rate by its mix loss; here each is
+scored by the loss of its forecast, and without `eta` the rates are AdaHedge's, free of units.
 
 For a convex loss in [0, 1] and a given `eta`, the regret against any sequence of experts is at
 most that of the best of the M fixed shares plus ln(M) / eta + eta * T / 8.
