@@ -34,7 +34,7 @@ def padded(count: int) -> int:
 
 def lanes(size: int) -> Iterator[Lanes]:
     """Yield indices that between them cover a vector of a padded `size`."""
-    yield slice(0, size)
+    yield np.arange(size)  # not a slice: what is read must be a copy, as it is when compiled
 
 
 def where(condition: Lanes, chosen: Lanes, otherwise: Lanes) -> Lanes:

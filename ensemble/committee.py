@@ -185,6 +185,11 @@ class Tracked:
     _committee: Committee
 
     @property
+    def recipe(self) -> Recipe:
+        """The rule, the loss and the bounds in use."""
+        return self._committee.recipe
+
+    @property
     def weights(self) -> dict[Hashable, float]:
         """Each expert's weight in the next forecast, should they all be awake."""
         return self._committee.weights()

@@ -136,7 +136,7 @@ def _least_squares_on_simplex(errors: Vector) -> Vector:
     triangle = np.linalg.qr(errors, mode="r")
     sizes = np.linalg.norm(triangle, axis=0)
     if not sizes.all():
-        return (sizes == 0) / np.sum(sizes == 0)
+        return np.where(sizes == 0, 1 / np.count_nonzero(sizes == 0), 0.0)
     system = np.vstack([triangle / sizes, sizes.min() / sizes])
     target = np.append(np.zeros(len(triangle)), 1.0)
     weights: Vector = nnls(system, target, maxiter=100 * len(sizes))[0] / sizes

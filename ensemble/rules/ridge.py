@@ -21,6 +21,8 @@ from hedgerow.experts.state import dot
 PENALTY_IN_ERRORS = 10.0
 LEAST_PENALTY = 1e-6
 """As a share of the mean forecast's square; below it the recursion loses its digits."""
+LEAST_NOISE = 1e-13
+"""A row so large that it would take the covariance below this share of its prior counts less."""
 
 
 class RidgeState(Combiner):
@@ -57,7 +59,9 @@ class RidgeState(Combiner):
             for i in range(int(panel.count)):
                 if departure.priors[i] == 0.0:
                     departure.admit(i, 1.0 / self.penalty)
-            departure.observe(self.row, outcome - self.fit(panel), 1.0 / importance)
+            error = outcome - self.fit(panel)
+            least = LEAST_NOISE * dot(self.row, self.row, self.size) / self.penalty
+            departure.observe(self.row, error, maximum(1.0 / importance, least))
             if departure.forgetting < 1.0:
                 departure.restrain(2.0, 1.0)
 
