@@ -5,16 +5,17 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+import polars as pl
 from river import base
 
 from hedgerow.core.errors import HedgerowError
 from hedgerow.core.losses import Loss
 from hedgerow.ensemble.combiner import Rule
 from hedgerow.ensemble.committee import Committee, Tracked
-from hedgerow.ensemble.estimator import OfExperts
+from hedgerow.ensemble.estimator import OfExperts, learn_at_once, listed
 from hedgerow.ensemble.recipe import Recipe
 from hedgerow.experts.logistic import is_binary
-from hedgerow.experts.models import Model
+from hedgerow.experts.models import Model, chance_of_true
 from hedgerow.experts.pool import Experts, restricted, without_gaps
 from hedgerow.streams import batches
 from hedgerow.streams.slots import as_number
@@ -43,11 +44,12 @@ class Classifier(OfExperts, Tracked, base.Classifier):
         *,
         features: Sequence[Hashable] | None = None,
     ) -> None:
-        self.experts, self.rule, self.loss, self.features = experts, rule, loss, features
+        self.experts, self.rule, self.loss = listed(experts), rule, loss
+        self.features = listed(features)
         recipe = Recipe(rule, loss, None)
         if not recipe.loss.probabilities:
             raise HedgerowError(f"loss={loss!r}: a classifier takes 'log', 'brier' or 'zero_one'.")
-        self._committee = Committee(recipe, experts, features)
+        self._committee = Committee(recipe, self.experts, self.features)
         pool = self._committee.pool
         self._models = {name: Model(name, it) for name, it in pool.learners.items()} | pool.models
         self._labels: dict[Hashable, None] = {}
@@ -61,7 +63,7 @@ class Classifier(OfExperts, Tracked, base.Classifier):
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
         """Return each class's probability; even odds if every expert sleeps."""
         committee = self._committee
-        if self._labels and self._is_plain(x):
+        if self._is_plain(x):
             chance = committee.forecast(x, False)
         else:
             opinions = self._opinions(x)
@@ -71,32 +73,40 @@ class Classifier(OfExperts, Tracked, base.Classifier):
                 total = sum(scores)
                 shares = [it / total if total > 0 else 1 / len(labels) for it in scores]
                 return dict(zip(labels, shares, strict=True))
-            chance = committee.combine(_column(opinions, True, [False, True]), False)
+            chance = committee.combine(_of_true(opinions), False)
         chance = 0.5 if math.isnan(chance) else chance
         return {False: 1.0 - chance, True: chance}
 
     def learn_one(self, x: dict[Any, Any], y: Any, w: float = 1.0) -> None:
         """Learn from a row of weight `w`. A missing `y` teaches nothing."""
-        committee, importance = self._committee, batches.one_weight(w)
-        if batches.is_missing(y):
+        committee, label, importance = self._committee, batches.one_label(y), batches.one_weight(w)
+        if label is None:
             return
-        if is_binary(y) and self._is_plain(x):
-            committee.forecast(x, True)
-            committee.observe(x, float(y), importance)
+        if is_binary(label) and self._is_plain(x):
+            learn_at_once(committee, x, float(bool(label)), importance)
         else:
-            self._learn_among_classes(x, y, importance)
-        self._labels[y] = None
-        self._binary = self._binary and is_binary(y)
+            self._learn_from_opinions(x, label, importance)
+        self._labels[label] = None
 
     def _is_plain(self, x: Mapping[Any, Any]) -> bool:
-        """Tell whether one probability for each expert says all there is to say."""
-        return self._binary and dict not in map(type, x.values())
+        """Tell whether one probability for each expert is known to say all there is to say.
 
-    def _learn_among_classes(self, x: Mapping[Any, Any], y: Hashable, importance: float) -> None:
+        Before the first label it is not: an expert may have been trained on more classes.
+        """
+        binary = bool(self._labels) and self._binary
+        return binary and type(x) is dict and dict not in map(type, x.values())
+
+    def _learn_from_opinions(self, x: Mapping[Any, Any], y: Hashable, importance: float) -> None:
         committee, opinions = self._committee, self._opinions(x)
         labels = self._classes(opinions)
+        if committee.is_open:
+            committee.enrol(x)
+        self._binary = all(map(is_binary, [y, *labels]))
+        if self._binary:
+            committee.combine(_of_true(opinions), True)
+            committee.wiring.observe(float(bool(y)), importance, 1)
         # No expert can be blamed, or trusted more, for a class that none has heard of.
-        if y in labels:
+        elif y in labels:
             # For a weighted average the true class tells all. An offset must see the others too.
             tickets = {}
             for label in [y] if committee.recipe.rule.convex else labels:
@@ -112,25 +122,31 @@ class Classifier(OfExperts, Tracked, base.Classifier):
 
     def _opinions(self, x: Mapping[Any, Any]) -> dict[Hashable, Chances]:
         """Return each awake expert's probabilities by class; none if it knows no class yet."""
-        committee, opinions = self._committee, {}
-        for name in x if committee.is_open else committee.pool.columns:
-            value = x.get(name if committee.is_open else committee.pool.columns[name])
-            if not batches.is_missing(value):
-                opinions[name] = _as_chances(name, value)
-        features = restricted(x, committee.features)
-        if committee.pool.bank:
-            committee.pool.bank.check(features)
-        features = without_gaps(features)
+        committee, opinions = self._committee, self._outside_opinions(x)
+        features = without_gaps(restricted(x, committee.features))
         for name, model in self._models.items():
             try:
                 if (answer := model.predict(features)) is not None:
-                    opinions[name] = _as_chances(name, answer)
+                    opinions[name] = _as_chances(name, _clipped(answer))
             except Exception as error:  # whatever a user's model raises, the others go on
-                committee.pool.failures.report(name, f"{type(error).__name__}: {error}")
+                committee.pool.failures.report_error(name, error)
         return opinions
 
+    def _outside_opinions(self, x: Mapping[Any, Any]) -> dict[Hashable, Chances]:
+        """Return the outside forecasts, or raise for anything in `x` that cannot be used."""
+        committee = self._committee
+        if not isinstance(x, Mapping):
+            committee.checked(x)
+        if committee.pool.bank:
+            committee.pool.bank.check(restricted(x, committee.features))
+        keys = {key: key for key in x} if committee.is_open else committee.pool.columns
+        said = {name: x.get(key) for name, key in keys.items()}
+        return {
+            name: _as_chances(name, it) for name, it in said.items() if not batches.is_missing(it)
+        }
+
     def _classes(self, opinions: Mapping[Hashable, Chances]) -> list[Hashable]:
-        """List the labels seen, then others that experts name. Untrained ones name False and True."""
+        """List the labels seen, then others that experts name (untrained: False and True)."""
         named = [it for chances in opinions.values() for it in chances]
         if not all(map(is_binary, [*self._labels, *named])):
             named = [it for it in named if not isinstance(it, bool)]
@@ -138,13 +154,28 @@ class Classifier(OfExperts, Tracked, base.Classifier):
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         """Learn from each row in turn."""
-        labels = batches.as_column("y", y, len(X))
-        distinct = batches.distinct_labels(labels)
-        if self._binary and all(map(is_binary, distinct)) and not batches.has_dicts(X):
-            self._committee.play(X, labels, w)
-            self._labels |= dict.fromkeys(distinct)
-        else:
-            batches.learn_row_by_row(self, X, labels, w)
+        table, keys = batches.as_table(X)
+        labels = batches.as_column("y", y, table.height)
+        given, distinct = batches.many_weights(w, table.height), batches.distinct_labels(labels)
+        weights = np.ones(table.height) if given is None else given
+        quick = all(map(is_binary, distinct)) and pl.Struct not in table.dtypes
+        if not (quick and self._labels and self._binary):
+            self._check(table, keys)
+        for row, x in enumerate(batches.rows_of(table, keys)):
+            if quick and self._labels and self._binary:
+                rest = X.iloc[row:] if hasattr(X, "iloc") else X[row:]
+                self._committee.play(rest, labels[row:], weights[row:])
+                self._labels |= dict.fromkeys(distinct)
+                return
+            self.learn_one(x, labels[row], weights[row])
+
+    def _check(self, table: pl.DataFrame, keys: Mapping[str, Hashable]) -> None:
+        """Raise for a bad row before any is learnt."""
+        for row, x in enumerate(batches.rows_of(table, keys), 1):
+            try:
+                self._outside_opinions(x)
+            except HedgerowError as error:
+                raise HedgerowError(f"row {row}: {error}") from None
 
     def predict_proba_many(self, X: Any) -> Any:
         """Return a column of probabilities for each class."""
@@ -155,12 +186,23 @@ class Classifier(OfExperts, Tracked, base.Classifier):
         return batches.like(X, batches.likeliest(self._chances(X)))
 
     def _chances(self, X: Any) -> dict[Any, Any]:
-        if self._labels and self._binary and not batches.has_dicts(X):
+        table, keys = batches.as_table(X)
+        if self._labels and self._binary and pl.Struct not in table.dtypes:
             chance = np.nan_to_num(self._committee.play(X), nan=0.5)
             return {False: 1.0 - chance, True: chance}
-        rows = [self.predict_proba_one(x) for x in batches.rows_of(*batches.as_table(X))]
+        rows = [self.predict_proba_one(x) for x in batches.rows_of(table, keys)]
         labels = dict.fromkeys(label for row in rows for label in row)
         return {label: np.array([row.get(label, 0.0) for row in rows]) for label in labels}
+
+
+def _clipped(answer: Any) -> Any:
+    """Bring a regressor's answer within 0 and 1, as the pool does."""
+    number = as_number(answer)
+    return answer if number is None or math.isnan(number) else min(max(number, 0.0), 1.0)
+
+
+def _of_true(opinions: Mapping[Hashable, Chances]) -> dict[Hashable, float]:
+    return {name: chance_of_true(chances) for name, chances in opinions.items()}
 
 
 def _as_chances(name: Hashable, value: Any) -> Chances:
@@ -170,7 +212,7 @@ def _as_chances(name: Hashable, value: Any) -> Chances:
     if len(valid) < len(chances):
         raise HedgerowError(
             f"expert {name!r} forecast {value!r:.60}; it must be a probability, or a dict of them "
-            "by class. Nothing was updated."
+            "by class. To learn from raw features, name them in `features`. Nothing was updated."
         )
     valid = {label: min(it, 1.0) for label, it in valid.items()}
     return valid if isinstance(value, Mapping) else {False: 1 - valid[True], **valid}

@@ -1,13 +1,17 @@
 """What the river estimators share: they hold other models, which a clone must not inherit."""
 
-import copy
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from river import base
 
+from hedgerow.ensemble.committee import Committee
+from hedgerow.experts.learner import Compiled
+from hedgerow.experts.pool import restricted
 
-class OfExperts(base.Estimator):
+
+class OfExperts(Compiled):
     """An estimator whose `experts` learn in place."""
 
     experts: Any
@@ -16,15 +20,32 @@ class OfExperts(base.Estimator):
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
     ) -> Self:
         """Return an untrained twin, with untrained experts; or, with attributes, a full copy."""
-        if include_attributes and not new_params:
-            return copy.deepcopy(self)
+        if include_attributes:
+            return super().clone(new_params, include_attributes)
         params = {**self._get_params(), **(new_params or {})}
-        experts = params["experts"]
+        experts = listed(params["experts"])
         if isinstance(experts, Mapping):
             params["experts"] = {name: _fresh(it) for name, it in experts.items()}
-        elif experts is not None and not isinstance(experts, str):
+        elif isinstance(experts, list):
             params["experts"] = [_fresh(it) for it in experts]
-        return super().clone(params, include_attributes)
+        return super().clone(params)
+
+
+def listed(items: Any) -> Any:
+    """Make a list of a generator, or of a dict's keys, which could not be cloned or pickled."""
+    is_loose = isinstance(items, Iterable) and not isinstance(items, str | list | Mapping)
+    return list(items) if is_loose else items
+
+
+def learn_at_once(
+    committee: Committee, x: Mapping[Any, Any], outcome: float, importance: float
+) -> None:
+    """Score the forecast that would be made for `x` now, and learn from it."""
+    committee.forecast(x, True)
+    if not math.isnan(outcome):
+        if committee.has_models and importance:
+            committee.pool.learn(restricted(x, committee.features), outcome, importance, True)
+        committee.wiring.observe(outcome, importance, 1)
 
 
 def _fresh(expert: Any) -> Any:

@@ -1,6 +1,7 @@
 """The ensemble as a river time-series forecaster, with weights for each horizon."""
 
 import math
+import numbers
 from collections import deque
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
@@ -10,10 +11,10 @@ from river.time_series import base
 from hedgerow.core.errors import HedgerowError
 from hedgerow.core.losses import Loss
 from hedgerow.ensemble.combiner import Rule
-from hedgerow.ensemble.estimator import OfExperts
+from hedgerow.ensemble.estimator import OfExperts, listed
 from hedgerow.ensemble.live import Ensemble
-from hedgerow.ensemble.recipe import Bounds
-from hedgerow.experts.failures import Failure, FailureLog
+from hedgerow.ensemble.recipe import Bounds, Recipe
+from hedgerow.experts.failures import Failure, FailureLog, describe
 from hedgerow.experts.pool import by_name
 from hedgerow.streams.batches import one_outcome
 from hedgerow.streams.slots import as_number
@@ -47,9 +48,9 @@ class Forecaster(OfExperts, base.Forecaster[Any]):
         horizon: int = 12,
         bounds: Bounds | None = None,
     ) -> None:
-        self.experts, self.rule, self.loss = experts, rule, loss
+        self.experts, self.rule, self.loss = listed(experts), rule, loss
         self.horizon, self.bounds = horizon, bounds
-        self._members = by_name(experts)
+        self._recipe, self._members = Recipe(rule, loss, bounds), by_name(self.experts)
         for name, member in self._members.items():
             if isinstance(member, type) or not hasattr(member, "forecast"):
                 raise HedgerowError(f"expert {name!r} is {member!r:.60}, not a river forecaster.")
@@ -63,6 +64,7 @@ class Forecaster(OfExperts, base.Forecaster[Any]):
         self._future: Sequence[Any] = ()
         self._origin = self._trained = 0
         self._answered: set[str] = set()
+        self._unready: dict[str, Failure] = {}
         self._log = FailureLog()
 
     @property
@@ -72,11 +74,13 @@ class Forecaster(OfExperts, base.Forecaster[Any]):
 
     @property
     def failures(self) -> dict[str, Failure]:
-        """The forecasters that have raised or given no usable number."""
-        return dict(self._log)
+        """The forecasters that have raised or given no usable number, or have yet to give any."""
+        return {**self._unready, **self._log}
 
     def forecast(self, horizon: int, xs: Sequence[Any] | None = None) -> list[float]:
         """Forecast the next `horizon` outcomes; 0 where every expert sleeps."""
+        if not isinstance(horizon, numbers.Integral) or horizon < 0:
+            raise HedgerowError(f"horizon={horizon!r}: give a whole number of steps.")
         if xs is not None and len(xs) != horizon:
             raise HedgerowError(
                 f"xs has {len(xs)} items; it needs one for each of {horizon} steps."
@@ -90,26 +94,27 @@ class Forecaster(OfExperts, base.Forecaster[Any]):
     def learn_one(self, y: float, x: Any = None) -> None:
         """Score the forecasts that were made for this outcome, and teach the experts.
 
-        A missing `y` moves time on for the ensembles, and is not shown to the experts.
+        A missing `y` is not scored. Each expert is shown its own forecast instead, so that its
+        seasons stay in step.
         """
-        outcome = one_outcome(y, Loss.parse(self.loss))
+        outcome = one_outcome(y, self._recipe.loss)
         xs = [x, *self._future[1:]] if x else None
         rounds = self._ask(self.horizon if xs is None else len(xs), xs)
         for ensemble, forecasts in zip(self.ensembles, rounds, strict=False):
             ensemble.forecast(forecasts, self._origin)
         self._reaches.appendleft(len(rounds))
         for step, reach in enumerate(self._reaches):
-            if (
-                step < reach
-                and self.ensembles[step].observe(self._origin - step, y).loss is not None
-            ):
-                self._trained = max(self._trained, step + 1)
+            if step < reach:
+                score = self.ensembles[step].observe(self._origin - step, outcome)
+                if score.loss is not None:
+                    self._trained = max(self._trained, step + 1)
         self._origin, self._future = self._origin + 1, ()
-        for name, member in self._members.items() if not math.isnan(outcome) else ():
+        shown = rounds[0] if math.isnan(outcome) else dict.fromkeys(self._members, outcome)
+        for name, value in shown.items():
             try:
-                member.learn_one(y=y, x=x)
+                self._members[name].learn_one(y=value, x=x)
             except Exception as error:  # whatever a user's model raises, the others go on
-                self._log.report(name, f"{type(error).__name__} while learning: {error}")
+                self._log.report_error(name, error, learning=True)
 
     def _ask(self, horizon: int, xs: Sequence[Any] | None) -> list[dict[str, float]]:
         """Return the awake experts' forecasts for each step."""
@@ -119,12 +124,16 @@ class Forecaster(OfExperts, base.Forecaster[Any]):
                 for forecasts, answer in zip(rounds, member.forecast(horizon, xs), strict=True):
                     if (number := as_number(answer)) is None or math.isnan(number):
                         raise HedgerowError(f"its forecast was {answer!r:.60}")
-                    forecasts[name] = number
+                    forecasts[name] = min(max(number, self._recipe.least), self._recipe.most)
                 self._answered.add(name)
+                self._unready.pop(name, None)
             except Exception as error:
                 # Holt-Winters, for one, raises until it has seen a season.
                 if name in self._answered or self._origin > WARM_UP:
-                    self._log.report(name, f"{type(error).__name__}: {error}")
+                    self._log.report_error(name, error)
+                else:
+                    earlier = self._unready.get(name, Failure(0, ""))
+                    self._unready[name] = Failure(earlier.count + 1, describe(error))
         return rounds
 
     @classmethod

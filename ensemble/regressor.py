@@ -10,7 +10,7 @@ from river import base
 from hedgerow.core.losses import Loss
 from hedgerow.ensemble.combiner import Rule
 from hedgerow.ensemble.committee import Committee, Tracked
-from hedgerow.ensemble.estimator import OfExperts
+from hedgerow.ensemble.estimator import OfExperts, learn_at_once, listed
 from hedgerow.ensemble.recipe import Bounds, Recipe
 from hedgerow.experts.pool import Experts
 from hedgerow.streams.batches import like, one_outcome, one_weight
@@ -37,9 +37,9 @@ class Regressor(OfExperts, Tracked, base.Regressor):
         features: Sequence[Hashable] | None = None,
         bounds: Bounds | None = None,
     ) -> None:
-        self.experts, self.rule, self.loss = experts, rule, loss
-        self.features, self.bounds = features, bounds
-        self._committee = Committee(Recipe(rule, loss, bounds), experts, features)
+        self.experts, self.rule, self.loss = listed(experts), rule, loss
+        self.features, self.bounds = listed(features), bounds
+        self._committee = Committee(Recipe(rule, loss, bounds), self.experts, self.features)
 
     def predict_one(self, x: dict[Any, Any]) -> float:
         """Forecast; 0 if every expert sleeps."""
@@ -49,10 +49,7 @@ class Regressor(OfExperts, Tracked, base.Regressor):
     def learn_one(self, x: dict[Any, Any], y: Any, w: float = 1.0) -> None:
         """Learn from a row of weight `w`. A missing `y` teaches nothing."""
         committee = self._committee
-        outcome, importance = one_outcome(y, committee.recipe.loss), one_weight(w)
-        committee.forecast(x, True)
-        if not math.isnan(outcome):
-            committee.observe(x, outcome, importance)
+        learn_at_once(committee, x, one_outcome(y, committee.recipe.loss), one_weight(w))
 
     def predict_many(self, X: Any) -> Any:
         """Forecast each row, learning nothing."""

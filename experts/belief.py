@@ -32,7 +32,8 @@ class Belief(State):
                 even += self.covariance[i][k] * x[i]
                 odd += self.covariance[i + 1][k] * x[i + 1]
             self.gain[k] = even + odd
-        return maximum(dot(self.gain, x, self.size), 0.0)  # type: ignore[no-any-return]
+        variance: float = maximum(dot(self.gain, x, self.size), 0.0)
+        return variance
 
     def observe(self, x: Vector, error: float, noise: float) -> float:
         """Forget a little, then take in an outcome that passed mean · x by `error`.

@@ -2,7 +2,7 @@
 
 import math
 
-from hedgerow.core.lanes import Vector, add_up, lanes, maximum, minimum, sqrt
+from hedgerow.core.lanes import Lanes, Vector, add_up, lanes, maximum, minimum, sqrt
 from hedgerow.core.state import State, scalar, vector
 from hedgerow.experts.state import dot
 
@@ -47,7 +47,10 @@ class Descent(State):
         self.rounds += 1.0
         if self.decay:
             step /= self.rounds if self.decay == 1.0 else sqrt(self.rounds)
-        if self.optimizer == PLAIN:
+        if self.optimizer == PLAIN and not self.l2:  # the commonest case, in one operation
+            for k in lanes(self.size):
+                self.weights[k] -= step * slope * x[k]
+        elif self.optimizer == PLAIN:
             for k in lanes(self.size):
                 self.weights[k] -= step * self.gradient(x, slope, k)
         elif self.optimizer == MOMENTUM:
@@ -67,8 +70,8 @@ class Descent(State):
             for k in lanes(self.size):
                 self.averages[k] += share * (self.weights[k] - self.averages[k])
 
-    def gradient(self, x: Vector, slope: float, k: int) -> float:
-        return slope * x[k] + self.l2 * self.penalised[k] * self.weights[k]  # type: ignore[no-any-return]
+    def gradient(self, x: Vector, slope: float, k: Lanes) -> Lanes:
+        return slope * x[k] + self.l2 * self.penalised[k] * self.weights[k]
 
     def move_normalised(self, x: Vector, slope: float, step: float, floor: float) -> None:
         """Take AdaGrad's step, or Adam's."""
@@ -95,8 +98,8 @@ class Descent(State):
             self.second[k] = size = maximum(abs(agreement), size)
             step = self.steps[k] * (1.0 + META_STEP * agreement / (size + 1e-300))
             self.steps[k] = step = maximum(minimum(step, 1.0), LEAST_STEP)
-            load += step * (x[k] * x[k] + self.l2)
-        damping = minimum(reach / add_up(load), 1.0)
+            load += step * x[k] * x[k]
+        damping = minimum(reach / (add_up(load) + self.l2), 1.0)
         for k in lanes(self.size):
             step = damping * self.steps[k]
             change = -step * self.gradient(x, slope, k)

@@ -16,8 +16,17 @@ class Failure:
     reason: str
 
 
+def describe(error: Exception, learning: bool = False) -> str:
+    """Put what a model raised in words."""
+    return f"{type(error).__name__}{' while learning' if learning else ''}: {error}"
+
+
 class FailureLog(dict[str, Failure]):
     """Failures by the expert's name."""
+
+    def report_error(self, name: str, error: Exception, learning: bool = False) -> None:
+        """Report what a model raised."""
+        self.report(name, describe(error, learning))
 
     def report(self, name: str, reason: str, count: int = 1) -> None:
         """Count a failure, and warn of a model's first."""

@@ -10,7 +10,7 @@ import polars as pl
 from hedgerow.core.errors import HedgerowError
 from hedgerow.core.lanes import Vector
 from hedgerow.core.losses import LIMIT
-from hedgerow.streams.cells import as_numbers, holds_numbers, place
+from hedgerow.streams.cells import as_numbers, holds_numbers, place, tidied
 from hedgerow.streams.slots import as_number
 
 MOST_CATEGORIES = 1_000
@@ -26,6 +26,8 @@ class Category(NamedTuple):
 
 def encode(x: Mapping[Any, Any], known: Collection[Hashable]) -> dict[Hashable, float]:
     """Return one row's numbers, given the names `known` so far."""
+    if not isinstance(x, Mapping):
+        raise HedgerowError(f"x is {x!r:.60}; pass a dict, as in {{'temperature': 11.2}}.")
     encoded: dict[Hashable, float] = {}
     for name, value in x.items():
         if isinstance(value, str) and name not in known:
@@ -41,19 +43,28 @@ def encode(x: Mapping[Any, Any], known: Collection[Hashable]) -> dict[Hashable, 
 
 
 def is_text(column: pl.Series) -> bool:
-    """Tell whether a column holds labels, rather than numbers with a stray word among them."""
+    """Tell whether a column holds labels, rather than numbers with a stray word among them.
+
+    A file's numbers have been parsed by now, so text that is all digits is a code, as in a dict.
+    """
     if column.dtype == pl.String:
-        return not holds_numbers(column)
+        numbers = column.cast(pl.Float64, strict=False).count()
+        only_words_for_gaps = tidied(column).count() == 0
+        return numbers == column.count() or only_words_for_gaps or not holds_numbers(column)
     return column.dtype in (pl.Categorical, pl.Enum)
 
 
-def encode_table(table: pl.DataFrame, keys: Mapping[str, Hashable]) -> dict[Hashable, Vector]:
+def encode_table(
+    table: pl.DataFrame, keys: Mapping[str, Hashable], known: Collection[Hashable] = ()
+) -> dict[Hashable, Vector]:
     """Return a table's numbers by name. `keys` gives the name of each of its columns."""
     encoded: dict[Hashable, Vector] = {}
     for column in table:
         if not is_text(column):
             encoded[keys[column.name]] = as_numbers(column)
             continue
+        for row in column.is_not_null().arg_true()[:1]:
+            encode({keys[column.name]: column[row]}, known)  # refuses text where numbers have been
         text = column.cast(pl.String)
         values = text.drop_nulls().unique()
         if len(values) > MOST_CATEGORIES:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from hedgerow.core.kernel import Kernel
-from hedgerow.core.lanes import Vector, add_up, lanes, present, sqrt, where
+from hedgerow.core.lanes import Vector, add_up, lanes, present, where
 from hedgerow.core.state import part, scalar, vector
 from hedgerow.experts.belief import Belief
 from hedgerow.experts.learner import Linear, RegressionLearner
@@ -87,12 +87,14 @@ class FilterState(LearnerState):
         """Return the standard deviation of the outcome about the forecast."""
         self.fit(x)
         variance = self.belief.variance(self.row) / self.belief.forgetting + self.noise
-        if not present(self.prior):
-            return sqrt(variance * self.surprise / (self.recent - 1.0))  # type: ignore[no-any-return]
-        unseen = 0.0
-        for k in lanes(self.size):
-            unseen += where(self.belief.priors[k] == 0.0, self.row[k] * self.row[k], 0.0)
-        return sqrt(variance + self.prior * add_up(unseen))  # type: ignore[no-any-return]
+        if present(self.prior):
+            unseen = 0.0
+            for k in lanes(self.size):
+                unseen += where(self.belief.priors[k] == 0.0, self.row[k] * self.row[k], 0.0)
+            variance += self.prior * add_up(unseen)
+        else:
+            variance *= self.surprise / (self.recent - 1.0) if self.recent > 1.0 else math.nan
+        return math.sqrt(variance)
 
 
 @Kernel
@@ -112,13 +114,11 @@ class Filter(Linear, RegressionLearner):
 
     def predict_std_one(self, x: Mapping[Any, Any]) -> float:
         """Return the predictive standard deviation; NaN while there is no noise to measure."""
+        # A feature not yet seen adds its prior's variance, and needs a place to do so.
         twin = (
-            self
-            if all(it in self.bank.slots.index for it in x)
-            else self.clone(include_attributes=True)
+            self if self.bank.check(x).keys() <= self.bank.slots.index.keys() else self.detached()
         )
-        twin.bank.check(x)
-        inputs = twin.bank.load(x, twin.seat, enrol=twin is not self).inputs
+        inputs = twin.bank.load(x, twin.seat, enrol=True).inputs
         return float(_deviation(twin.state, inputs))
 
     def warm_start(self, X: Any, y: Any) -> None:

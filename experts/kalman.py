@@ -26,6 +26,10 @@ Matrix: TypeAlias = Any
 DEFAULT_DRIFT = 1e-3
 
 
+def _is_matrix(value: Matrix) -> bool:
+    return np.ndim(value) > 0
+
+
 class WalkState(FilterState):
     """Each weight takes a random walk."""
 
@@ -106,7 +110,7 @@ class Kalman(Filter):
         self.states = None if states is None else list(states)
         self.fit_intercept = fit_intercept
         self._check_matrices()
-        dynamic = transition is not None or bool(control) or np.ndim(process_noise) > 0
+        dynamic = transition is not None or bool(control) or _is_matrix(process_noise)
         given = (prior_variance, observation_noise, process_noise, states)
         textbook = dynamic or any(it is not None for it in given)
         if textbook and drift is not None:
@@ -118,9 +122,8 @@ class Kalman(Filter):
             for i in range(len(states or ())):
                 state.belief.admit(i + 1, state.prior)
         if not dynamic:
-            state.walk = (
-                (process_noise or 0.0) if textbook else DEFAULT_DRIFT if drift is None else drift
-            )
+            scaled_walk = DEFAULT_DRIFT if drift is None else drift
+            state.walk = (process_noise or 0.0) if textbook else scaled_walk
         self.begin(state, [*(states or ()), *(control or ())])
 
     def _check_matrices(self) -> None:
@@ -135,7 +138,10 @@ class Kalman(Filter):
         ]
         arrays += [(f"control[{key!r}]", it, [(count,)]) for key, it in inputs.items()]
         for name, value, shapes in arrays:
-            array = np.asarray(0.0 if value is None else value, dtype=float)
+            try:
+                array = np.asarray(0.0 if value is None else value, dtype=float)
+            except (TypeError, ValueError):
+                raise HedgerowError(f"{name} is {value!r:.60}; it must hold numbers.") from None
             if array.shape not in shapes or not np.isfinite(array).all():
                 raise HedgerowError(
                     f"{name} has shape {array.shape}; with {count} names in `states` it must be "
@@ -157,9 +163,9 @@ class Kalman(Filter):
             (state.transition, self.transition, 1.0),
             (state.disturbance, self.process_noise, 0.0),
         ]:
-            diagonal = otherwise if value is None or np.ndim(value) else value
+            diagonal = otherwise if value is None or _is_matrix(value) else value
             cells[:] = diagonal * np.eye(state.size)
-            if np.ndim(value):
+            if _is_matrix(value):
                 cells[np.ix_(places, places)] = value
         for key, effects in (self.control or {}).items():
             state.control[places, names.index(key) + 1] = effects

@@ -41,7 +41,7 @@ class Dictionary(State):
     projection = vector()
 
     def place(self, slot: int, diagonal: float) -> float:
-        """Extend the inverse by a row with these `similarities`; return its unexplained variance."""
+        """Extend the inverse by a row of these `similarities`; return its unexplained variance."""
         inverse = self.inverse
         novelty: float = maximum(diagonal - inverse.variance(self.similarities), 1e-9)
         for k in lanes(self.size):
@@ -141,7 +141,7 @@ class KernelRidgeState(LearnerState):
         moments = self.moments
         if present(self.bandwidth):
             for k in lanes(self.size):
-                self.metric[k] = 1.0 / self.bandwidth
+                self.metric[k] = where(present(x[k]), 1.0 / self.bandwidth, self.metric[k])
             return False
         moments.observe(x)
         varying = change = 0.0

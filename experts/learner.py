@@ -1,14 +1,17 @@
 """What all our learners share: they are river estimators over a compiled state."""
 
+import copy
+import functools
+import inspect
 import math
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, ClassVar, ParamSpec, Self
 
 import numpy as np
-from pydantic import ConfigDict, validate_call
+from pydantic import ConfigDict, ValidationError, validate_call
 from river import base
 
-from hedgerow.core.kernel import address
+from hedgerow.core.errors import HedgerowError, explain
 from hedgerow.core.lanes import Vector
 from hedgerow.core.losses import Loss, Squared
 from hedgerow.experts.bank import Bank
@@ -17,10 +20,42 @@ from hedgerow.streams import batches
 from hedgerow.streams.schedule import Schedule
 from hedgerow.streams.slots import Slots
 
-validated = validate_call(config=ConfigDict(allow_inf_nan=False, defer_build=True))
+P = ParamSpec("P")
 
 
-class Learner(base.Estimator):
+def validated(init: Callable[P, None]) -> Callable[P, None]:
+    """Check a constructor's settings against its annotations."""
+    checked = validate_call(config=ConfigDict(allow_inf_nan=False, defer_build=True))(init)
+    signature = inspect.signature(init)
+
+    @functools.wraps(init)
+    def construct(*args: P.args, **kwargs: P.kwargs) -> None:
+        by_name: Any = signature.bind(*args, **kwargs).arguments  # so that a fault has a name
+        model = by_name.pop("self")
+        try:
+            checked(model, **by_name)
+        except ValidationError as error:
+            raise HedgerowError(f"{type(model).__name__}: {explain(error)}.") from None
+
+    return construct
+
+
+class Compiled(base.Estimator):
+    """An estimator whose settings are written into its state when it is made."""
+
+    def clone(
+        self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
+    ) -> Self:
+        """Return an untrained twin; or, with attributes, a full copy."""
+        if include_attributes and new_params:
+            raise HedgerowError(
+                "settings cannot change under what has been learnt; clone with `new_params` or "
+                "with `include_attributes`, not both."
+            )
+        return copy.deepcopy(self) if include_attributes else super().clone(new_params)
+
+
+class Learner(Compiled):
     """A subclass stores its settings, then calls `begin` with a state that has a `moments` part."""
 
     most_features: ClassVar[int] = 10_000
@@ -33,6 +68,12 @@ class Learner(base.Estimator):
         """Take a new state, for these features and any that come later."""
         self.bank, self.seat = Bank([self], Slots(features), [state.grown(len(features) + 1)]), 0
 
+    def detached(self) -> Self:
+        """Return a copy with a state of its own, outside any pool."""
+        twin = copy.copy(self)
+        twin.begin(self.state, self.bank.slots.names)
+        return twin
+
     @property
     def state(self) -> Any:
         """The compiled state. It is replaced when a feature is first seen."""
@@ -44,9 +85,7 @@ class Learner(base.Estimator):
 
     def forecast_one(self, x: Mapping[Any, Any]) -> float:
         """Return the number that the learner gives a pool; NaN if it has diverged."""
-        out = np.empty(1)
-        self.bank.predict(x, self.seat, address(out), -math.inf, math.inf)
-        return out.item()
+        return self.bank.predict_one(x, self.seat)
 
     def forecast_many(self, X: Any) -> Vector:
         """Return `forecast_one` of each row."""
@@ -68,17 +107,26 @@ class Learner(base.Estimator):
         columns, rows = self.columns_of(X)
         outcomes = batches.many_outcomes(batches.as_column("y", y, rows), self.scored_by)
         importance = batches.many_weights(w, rows)
-        self.bank.enrol(columns)
-        self.bank.play(self.seat, columns, outcomes, Schedule.in_row_order(rows), None, importance)
+        with self.bank.enrolling(columns):
+            in_place = self.bank.slots.names[: len(columns)] == tuple(columns)
+            if in_place and _holds_floats(X) and X.flags.c_contiguous:
+                self.bank.learn_rows(self.seat, X, outcomes, importance)
+            else:
+                schedule = Schedule.in_row_order(rows)
+                self.bank.play(self.seat, columns, outcomes, schedule, None, importance)
 
-    @staticmethod
-    def columns_of(X: Any) -> tuple[dict[Hashable, Vector], int]:
+    def columns_of(self, X: Any) -> tuple[dict[Hashable, Vector], int]:
         """Return a batch's encoded columns, and its number of rows."""
-        if isinstance(X, np.ndarray) and X.dtype == np.float64 and X.flags.aligned:
+        if _holds_floats(X):
             batches.require_matrix(X)
             return dict(enumerate(X.T)), len(X)
         table, keys = batches.as_table(X)
-        return encode_table(table, keys), table.height
+        return encode_table(table, keys, self.bank.slots.index), table.height
+
+
+def _holds_floats(X: Any) -> bool:
+    """Tell whether kernels can read a batch where it lies."""
+    return type(X) is np.ndarray and X.dtype == np.float64 and X.flags.aligned
 
 
 class RegressionLearner(Learner, base.Regressor):

@@ -3,15 +3,15 @@
 import copy
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
+from river import base
 
 from hedgerow.core.errors import HedgerowError
 from hedgerow.core.lanes import Vector
-from hedgerow.core.losses import LIMIT
 from hedgerow.experts.bank import Bank
 from hedgerow.experts.failures import FailureLog
 from hedgerow.experts.features import encode_table, refuse_unusable
@@ -30,6 +30,8 @@ def by_name(experts: Experts) -> dict[str, Any]:
     """Name a list's experts: a column after itself, and a model after its kind."""
     if isinstance(experts, Mapping):
         named = {str(name): it for name, it in experts.items()}
+    elif not isinstance(experts, Collection):
+        raise HedgerowError(f"`experts` is {experts!s:.60}; pass a list, or a dict by name.")
     else:
         named, seen = {}, Counter[str]()
         for expert in [experts] if isinstance(experts, str) else experts:
@@ -47,7 +49,7 @@ def by_name(experts: Experts) -> dict[str, Any]:
 
 
 def _label(expert: Any) -> str:
-    if isinstance(expert, str) or type(expert).__str__ is not object.__str__:
+    if isinstance(expert, str | base.Base):
         return str(expert)
     return getattr(expert, "__name__", type(expert).__name__)
 
@@ -82,10 +84,15 @@ class Pool:
             for place, name in enumerate(self.models, first + len(self.learners)):
                 out[place] = self._ask(name, self.models[name], x)
 
-    def learn(self, x: Mapping[Any, Any], outcome: float, importance: float) -> None:
-        """Teach the learners, which may refuse `x` before any has learnt, and then the models."""
+    def learn(
+        self, x: Mapping[Any, Any], outcome: float, importance: float, loaded: bool = False
+    ) -> None:
+        """Teach the learners, which may refuse `x` before any has learnt, and then the models.
+
+        `loaded` promises that the last row forecast was this `x`, which saves reading it again.
+        """
         if self.bank:
-            self.bank.learn(x, None, outcome, importance)
+            self.bank.learn(x, None, outcome, importance, loaded)
         if self.models:
             x = without_gaps(x)
             for name, model in self.models.items():
@@ -102,16 +109,15 @@ class Pool:
         """Return a column of forecasts for each learner and model, learning on schedule."""
         columns = []
         if self.bank:
-            encoded = encode_table(features, keys)
+            encoded = encode_table(features, keys, self.bank.slots.index)
             refuse_unusable(encoded)
-            self.bank.enrol(encoded)
+            if not np.isnan(outcomes).all():
+                self.bank.enrol(encoded)
             for seat, name in enumerate(self.learners):
                 out = np.empty(len(outcomes))
                 self.bank.play(seat, encoded, outcomes, schedule, out, importance)
-                failed = ~(np.abs(out) <= LIMIT)
-                if failed.any():
-                    self.failures.report(name, "its forecast was not finite", int(failed.sum()))
-                    out[failed] = math.nan
+                if failed := int(np.isnan(out).sum()):
+                    self.failures.report(name, "its forecast was not finite", failed)
                 columns.append(out.clip(self.least, self.most, out))
         if self.models:
             rows = [without_gaps(x) for x in rows_of(features, keys)] or [{} for _ in outcomes]
@@ -142,7 +148,7 @@ class Pool:
             answer = model.predict(x)
             number = as_number(chance_of_true(answer) if isinstance(answer, dict) else answer)
         except Exception as error:  # whatever a user's model raises, the others go on
-            self.failures.report(name, f"{type(error).__name__}: {error}")
+            self.failures.report_error(name, error)
             return math.nan
         if number is None or math.isnan(number):
             if answer is not None:
@@ -155,7 +161,7 @@ class Pool:
         try:
             model.learn(x, y, w)
         except Exception as error:
-            self.failures.report(name, f"{type(error).__name__} while learning: {error}")
+            self.failures.report_error(name, error, learning=True)
 
 
 def without_gaps(x: Mapping[Any, Any]) -> dict[Any, Any]:

@@ -13,18 +13,17 @@ move its own forecast past its outcome: the result does not depend on units, and
 """
 
 import math
-from collections.abc import Hashable
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from hedgerow.core.errors import HedgerowError
-from hedgerow.core.lanes import Vector, maximum, minimum, sqrt
+from hedgerow.core.lanes import Vector, lanes, maximum, minimum, present, sqrt, where
 from hedgerow.core.losses import Loss, LossState
 from hedgerow.core.state import part, scalar, vector
 from hedgerow.experts.descent import MOMENTUM, OPTIMIZERS, SCHEDULES, Descent
-from hedgerow.experts.learner import Linear, RegressionLearner, validated
+from hedgerow.experts.learner import Learner, Linear, RegressionLearner, validated
 from hedgerow.experts.margins import LogOdds, margin_loss, sigmoid
 from hedgerow.experts.moments import Moments
 from hedgerow.experts.solvers import solve
@@ -61,14 +60,19 @@ class SGDState(LearnerState):
     recent = scalar()
 
     def margin(self, x: Vector, weights: Vector) -> float:
-        self.moments.standardise(x, self.standardised)
+        if self.scaled:
+            self.moments.standardise(x, self.standardised)
+        else:
+            for k in lanes(self.size):
+                self.standardised[k] = where(present(x[k]), x[k] * self.moments.used[k], 0.0)
         return self.level + dot(weights, self.standardised, self.size)
 
     def predict(self, x: Vector) -> float:
         descent = self.descent
         margin = self.margin(x, descent.averages if descent.average else descent.weights)
         margin -= (1.0 - self.moments.trust) * (margin - self.level)
-        return sigmoid(margin) if self.squashes else margin  # type: ignore[no-any-return]
+        forecast: float = sigmoid(margin) if self.squashes else margin
+        return forecast
 
     def learn(self, x: Vector, outcome: float, importance: float) -> None:
         if self.scaled:
@@ -78,7 +82,8 @@ class SGDState(LearnerState):
         step, unit, reach = self.step, 1.0, 1.0
         if self.scaled:
             if self.classifies:
-                slope, unit, reach = MARGIN_UNIT * importance * slope, MARGIN_UNIT, MARGIN_REACH
+                slope, unit = MARGIN_UNIT * importance * slope, MARGIN_UNIT
+                reach = MARGIN_REACH / maximum(importance, 1.0)
             else:
                 slope, unit = self.in_target_units(slope, margin - outcome, importance)
                 reach = minimum(abs((margin - outcome) / slope), 1.0)
@@ -168,38 +173,49 @@ class Descender(Linear):
         """Learn from a history, then move the weights to the best fixed ones for that history."""
         columns, rows = self.columns_of(X)
         outcomes = batches.many_outcomes(batches.as_column("y", y, rows), self.scored_by)
-        twin = self.clone(include_attributes=True)  # so that a failed solve changes nothing
-        twin.learn_many(X, y)
-        moments = twin.state.moments
-        names: tuple[Hashable, ...] = twin.bank.slots.names
-        used = slice(1, len(names) + 1)
-        raw = np.column_stack([columns.get(name, np.full(rows, math.nan)) for name in names])
+        twin = self.detached()  # so that a failed solve changes nothing
+        Learner.learn_many(twin, X, y)
+        state, names = twin.state, twin.bank.slots.names
+        moments, used = state.moments, slice(1, len(names) + 1)
+        raw = np.empty((rows, len(names)))
+        for place, name in enumerate(names):
+            raw[:, place] = columns.get(name, math.nan)
         filled = np.where(np.isnan(raw), moments.fills[used], raw)
-        standardised = (filled - moments.centres[used]) * moments.scales[used]
-        # On scaled data the squared loss's slope is the error, not twice the error.
-        l2 = self.l2 * (2.0 if twin.state.scaled and self.scored_by.name == "squared" else 1.0)
         fit = solve(
-            standardised,
+            (filled - moments.centres[used]) * moments.scales[used],
             outcomes,
             self.scored_by,
             solver=solver,
-            l2=l2,
+            l2=_penalty_in_loss_units(state),
             fit_intercept=self.fit_intercept,
         )
+        best = np.zeros(state.size)
+        best[0], best[used] = fit.intercept - state.level, fit.weights
+        if self.radius:
+            best *= self.radius / max(float(np.linalg.norm(best)), self.radius)
+        state.descent.weights = state.descent.averages = best
+        state.descent.first = 0.0
         self.bank.enrol(columns)
-        self.state.learnt[:] = twin.state.learnt
-        descent = self.state.descent
-        for weights in (descent.weights, descent.averages):
-            weights[0], weights[used] = fit.intercept - self.state.level, fit.weights
-        descent.first[:] = 0.0
+        self.state.learnt[:] = state.learnt
+
+
+def _penalty_in_loss_units(state: SGDState) -> float:
+    """Return the `l2` with which a solver seeks the weights that the descent tends to."""
+    l2 = float(state.descent.l2)
+    if not state.scaled:
+        return l2
+    if state.classifies:
+        # With no penalty, classes that a plane separates would get weights too large to unlearn.
+        return max(l2 / MARGIN_UNIT, 1.0 / max(state.descent.rounds, 1.0))
+    return l2 * math.sqrt(state.slope_squares / state.error_squares) if state.error_squares else l2
 
 
 class SGD(Descender, RegressionLearner):
     """A linear regression that needs no scaler and no step size.
 
     Args:
-        loss: "squared" (the default), "absolute", "huber", "pinball:tau=0.9", "hinge" (it then forecasts a
-            margin) or "log" (a probability).
+        loss: "squared" (the default), "absolute", "huber", "pinball:tau=0.9", "hinge" (it then
+            forecasts a margin) or "log" (a probability).
         step: The step size. Giving one selects the textbook update.
         schedule: Divides the step by 1, by the root of the number of rows, or by that number.
         optimizer: By default "auto" (a step for each weight, found as it goes) with no step and

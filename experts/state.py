@@ -3,13 +3,27 @@
 import math
 
 from hedgerow.core.kernel import Kernel, inner
-from hedgerow.core.lanes import Indices, Vector, add_up, lanes, maximum, minimum, where
+from hedgerow.core.lanes import (
+    WIDTH,
+    Indices,
+    Vector,
+    add_up,
+    lanes,
+    maximum,
+    minimum,
+    present,
+    where,
+)
 from hedgerow.core.losses import LIMIT
-from hedgerow.core.memory import state_at, vector_at
+from hedgerow.core.memory import after, given, prefetch, state_at, vector_at
 from hedgerow.core.state import State, part, vector
 from hedgerow.streams.playback import Player
 
 REFUSED = -1
+RING = 4
+"""Rows that `learn_rows` holds at once."""
+AHEAD = 16
+"""How many rows early it asks for memory."""
 
 
 class LearnerState(State):
@@ -41,6 +55,12 @@ def _within_limit(x: Vector, size: int) -> bool:
     return add_up(faults) == 0.0
 
 
+@inner
+def _usable(forecast: float) -> float:
+    usable: float = where(abs(forecast) <= LIMIT, forecast, math.nan)
+    return usable
+
+
 class Solo(Player):
     """One learner, as the table loop drives it."""
 
@@ -55,7 +75,7 @@ class Solo(Player):
 
     def step(self, outputs: Indices, row: int, outcome: float) -> None:
         if outputs[0]:
-            vector_at(outputs[0])[row] = self.learner.predict(self.features)
+            vector_at(outputs[0])[row] = _usable(self.learner.predict(self.features))
 
     def learn(self, outcome: float, importance: float) -> None:
         if importance > 0.0:
@@ -72,8 +92,8 @@ def predict_all(
         return REFUSED
     faults = 0
     for i in range(count):
-        forecast = state_at(first, addresses[i]).predict(x)
-        if abs(forecast) <= LIMIT:
+        forecast = _usable(state_at(first, addresses[i]).predict(x))
+        if present(forecast):
             out[places[i]] = maximum(minimum(forecast, most), least)
         else:
             out[places[i]] = math.nan
@@ -91,4 +111,35 @@ def learn_all(
         return REFUSED
     for i in range(count):
         state_at(first, addresses[i]).learn(x, outcome, importance)
+    return 0
+
+
+@Kernel
+def learn_rows(
+    state: LearnerState, rows: Vector, count: int, width: int, outcomes: Vector,
+    importance: Vector, ring: Vector,
+) -> int:  # fmt: skip
+    """Teach a row-major array of the first `width` features, or stop and give `REFUSED`.
+
+    The table loop gathers column by column, which for such an array costs more than the learning.
+    Here each row is copied two turns early, so that the copying and the arithmetic overlap.
+    """
+    for turn in range(count + 2):
+        if turn < count:
+            x, row = after(ring, (turn & (RING - 1)) * state.size), after(rows, turn * width)
+            for j in range(0, width, 8):
+                prefetch(after(row, AHEAD * width + j))
+            if width >= WIDTH:
+                for k in lanes(width & -WIDTH):
+                    after(x, 1)[k] = row[k]
+            for j in range(width & -WIDTH, width):
+                x[j + 1] = row[j]
+        if turn >= 2:
+            i = turn - 2
+            x = after(ring, (i & (RING - 1)) * state.size)
+            if not _within_limit(x, state.size):
+                return REFUSED
+            weight = importance[i] if given(importance) else 1.0
+            if present(outcomes[i]) and weight > 0.0:
+                state.learn(x, outcomes[i], weight)
     return 0

@@ -33,6 +33,19 @@ def one_outcome(y: object, loss: Loss, about: object = None) -> float:
     return outcome
 
 
+def one_label(y: Any) -> Hashable | None:
+    """Return a class label, None if it is missing."""
+    if is_missing(y):
+        return None
+    if not isinstance(y, Hashable) or (isinstance(y, float | np.floating) and not y.is_integer()):
+        raise HedgerowError(
+            f"the label is {y!r:.60}; a class is True or False, a whole number or text. To "
+            "forecast a quantity, use a regressor. Nothing was updated."
+        )
+    label: Hashable = y.item() if isinstance(y, np.generic) else y
+    return label
+
+
 def one_weight(w: object) -> float:
     """Return a sample weight as a float."""
     weight = as_number(w)
@@ -70,19 +83,26 @@ def as_column(name: str, values: Any, rows: int) -> pl.Series:
         raise HedgerowError(f"{name} has shape {np.shape(values)}; X has {rows} rows.")
     if hasattr(values, "iloc"):
         return from_pandas_column(name, values)
-    return pl.Series(name, values, strict=False)
+    if isinstance(values, pl.Series) or (isinstance(values, np.ndarray) and values.dtype != object):
+        return pl.Series(name, values)
+    # Read as rows, so that a stray word among numbers is reported and not made null.
+    return read([({}, it) for it in values], target=name)[name] if rows else pl.Series(name)
 
 
 def as_table(rows: Any) -> tuple[pl.DataFrame, dict[str, Hashable]]:
     """Return a batch as a table, and the key that each column would have in a row's dict."""
     if isinstance(rows, np.ndarray):
         require_matrix(rows)
-        table = pl.DataFrame({str(i): column for i, column in enumerate(rows.T)})
+        columns = enumerate(np.asarray(rows).T)
+        table = pl.DataFrame([as_column(str(i), it, len(rows)) for i, it in columns])
         return table, {str(i): i for i in range(table.width)}
-    if hasattr(rows, "iloc"):
+    if hasattr(rows, "iloc") and hasattr(rows, "columns"):
         return read(rows.reset_index(drop=True)), {str(it): it for it in rows.columns}
-    table = read(rows)
-    return table, {name: name for name in table.columns}
+    if not isinstance(rows, pl.DataFrame):
+        raise HedgerowError(
+            f"X is a {type(rows).__name__}; pass a pandas or polars DataFrame, or a numpy array."
+        )
+    return read(rows), {name: name for name in rows.columns}
 
 
 def require_matrix(rows: Any) -> None:
@@ -108,13 +128,6 @@ def rows_of(table: pl.DataFrame, keys: Mapping[str, Hashable]) -> Iterator[dict[
     return (dict(zip(names, row, strict=True)) for row in table.iter_rows())
 
 
-def learn_row_by_row(model: Any, rows: Any, labels: pl.Series, w: Any) -> None:
-    """Call `learn_one` on each row of a batch."""
-    weights = many_weights(w, len(labels))
-    for i, x in enumerate(rows_of(*as_table(rows))):
-        model.learn_one(x, labels[i], 1.0 if weights is None else weights[i])
-
-
 def likeliest(chances: Mapping[Hashable, Vector]) -> list[Hashable]:
     """Return the class of greatest probability in each row; the first of any that tie."""
     labels = list(chances)
@@ -123,9 +136,5 @@ def likeliest(chances: Mapping[Hashable, Vector]) -> list[Hashable]:
 
 def distinct_labels(labels: pl.Series) -> list[Hashable]:
     """List the classes in a column, as they first come."""
-    return [it for it in labels.unique(maintain_order=True) if not is_missing(it)]
-
-
-def has_dicts(rows: Any) -> bool:
-    """Tell whether some column of a batch holds dicts."""
-    return pl.Struct in as_table(rows)[0].dtypes
+    found = map(one_label, labels.unique(maintain_order=True))
+    return [it for it in found if it is not None]

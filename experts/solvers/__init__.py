@@ -40,7 +40,8 @@ class Fit:
     def predict(self, X: Any) -> Vector:
         """Forecast each row; a probability under the log loss."""
         margins: Vector = np.asarray(X, dtype=np.float64) @ self.weights + self.intercept
-        return sigmoid(margins) if self.gives_probabilities else margins  # type: ignore[no-any-return]
+        forecasts: Vector = sigmoid(margins) if self.gives_probabilities else margins
+        return forecasts
 
 
 def solve(

@@ -1,4 +1,4 @@
-"""The objective that every solver minimises: the mean loss plus l2 / 2 times the squared weights."""
+"""What every solver minimises: the mean loss plus l2 / 2 times the squared weights."""
 
 import numpy as np
 
@@ -45,7 +45,8 @@ class Problem:
 
     def gradient(self, weights: Vector) -> Vector:
         """Return the gradient of the objective, or a subgradient."""
-        return self.slopes(weights) @ self.rows / len(self.y) + self.penalties * weights
+        of_loss: Vector = self.slopes(weights) @ self.rows / len(self.y)
+        return of_loss + self.penalties * weights
 
     def damping(self, epoch: int) -> float:
         """Return what to multiply a step by: subgradients need steps that shrink."""
