@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from hedgerow.replay import climate as climate
+
 if TYPE_CHECKING:
     from hedgerow.replay.comparison import Comparison as Comparison
     from hedgerow.replay.comparison import compare as compare

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from hedgerow.replay.climate.command import climate
 from hedgerow.replay.console import attended
 from hedgerow.replay.flags import Json, Names, Rule, on_a_table, option
 
@@ -78,6 +79,9 @@ def compare(
 
         figures = comparison.compare(rules=rules or comparison.USUAL_RULES, **options)
     _show(figures, as_json)
+
+
+app.command()(climate)
 
 
 def _show(figures: Any, as_json: bool) -> None:

@@ -1,0 +1,190 @@
+"""An ensemble for each cell of a grid. Blocks of cells go through the one loop, on all cores."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numba
+import numpy as np
+
+from hedgerow.core.errors import HedgerowError, listing
+from hedgerow.core.lanes import Indices
+from hedgerow.ensemble.combiner import Rule
+from hedgerow.ensemble.recipe import Recipe
+from hedgerow.replay.climate.blocks import CELLS, Maps, Plan, Worker
+from hedgerow.replay.climate.leads import spell, steps_ahead
+from hedgerow.streams.climate import netcdf
+from hedgerow.streams.climate.anomalies import ENOUGH, Period
+from hedgerow.streams.climate.runs import Identity, require_same_units
+from hedgerow.streams.playback import on_progress
+
+SAME_PLACE = 1e-4
+"""Coordinates this close differ only by having been stored as float32."""
+
+
+def fields(
+    models: Any,
+    observed: Any,
+    *,
+    baseline: str | tuple[int, int] | None = "1961-1990",
+    lead: float | str | None = None,
+    rule: Rule | str = "mlpol",
+) -> Any:
+    """Combine gridded models cell by cell, and return the maps as an xarray Dataset.
+
+    Args:
+        models: A DataArray (model, time, lat, lon), monthly or annual, in any calendar.
+        observed: A DataArray (time, lat, lon) on the same grid, matched by year and month.
+        baseline: The years that anomalies are taken from. None takes the values as they are.
+        lead: How far ahead each forecast is issued, in years or as in "6m". By default one step.
+        rule: How to weigh the models in each cell.
+
+    Returns:
+        `prediction` (time, lat, lon); `weight` (model, lat, lon) in the last forecast; and, over
+        the `scored` forecasts issued after the baseline, `rmse`, the plain mean's `mean_rmse`,
+        and `skill`, which is 1 - rmse / mean_rmse.
+    """
+    time, space = _dimensions(models, observed)
+    models, observed = models.transpose("model", time, *space), observed.transpose(time, *space)
+    units = {"models": models.attrs.get("units", ""), "observed": observed.attrs.get("units", "")}
+    require_same_units(units, convertible=baseline is not None)
+    steps, per_year = _steps(models[time], "models")
+    seen_steps, seen_per_year = _steps(observed[time], "observed")
+    if per_year != seen_per_year:
+        raise HedgerowError(
+            "one of models and observed is annual and the other monthly. Take annual means of "
+            "whole years first."
+        )
+    if not np.isin(seen_steps, steps).any():
+        raise HedgerowError("models and observed have no year or month in common.")
+    period = None if baseline is None else Period.parse(baseline)
+    if period is not None:
+        _require_baseline(period, np.intersect1d(steps, seen_steps), per_year)
+    members: dict[str, list[int]] = {}
+    for k, name in enumerate(map(str, models["model"].values.tolist())):
+        members.setdefault(Identity.of(name).model, []).append(k)
+    recipe = Recipe(rule, "squared", None)
+    recipe.require_prior_within(list(members))
+    ahead = 1 if lead is None else steps_ahead(lead, per_year)
+    plan = Plan(recipe, members, steps, seen_steps, per_year, period, ahead)
+    maps = _play(plan, models.values, observed.values)
+
+    import xarray
+
+    labels = models["model"] if len(members) == models.sizes["model"] else list(members)
+    coordinates = {name: it for name, it in models.coords.items() if "model" not in it.dims}
+    plain = np.where(maps.mean_rmse > 0, maps.mean_rmse, np.nan)
+    unit = {"units": units["models"]} if units["models"] else {}
+    return xarray.Dataset(
+        {
+            "prediction": ((time, *space), maps.prediction, unit),
+            "weight": (("model", *space), maps.weight),
+            "rmse": (space, maps.rmse, unit),
+            "mean_rmse": (space, maps.mean_rmse, unit),
+            "skill": (space, 1 - maps.rmse / plain),
+            "scored": (space, maps.scored),
+        },
+        {**coordinates, "model": labels},
+        {
+            "rule": str(recipe.rule),
+            "lead": spell(ahead, per_year),
+            "baseline": str(period or "none"),
+        },
+    )
+
+
+def _dimensions(models: Any, observed: Any) -> tuple[str, tuple[str, ...]]:
+    """Return the names of time and of the grid's axes, which the two must share."""
+    for role, array in (("models", models), ("observed", observed)):
+        if not netcdf.is_xarray(array) or hasattr(array, "data_vars"):
+            raise HedgerowError(f"{role} must be an xarray DataArray, such as dataset['tas'].")
+        if array.dtype.kind not in "fiu" or not array.size:
+            raise HedgerowError(f"{role} holds no numbers.")
+    axis = netcdf.coordinate(models, "time")
+    time = None if axis is None else axis.name
+    space = tuple(it for it in models.dims if it not in ("model", time))
+    if "model" not in models.dims or time not in models.dims or not space:
+        raise HedgerowError(
+            f"models has the dimensions {listing(models.dims)}; it needs 'model', 'time' with "
+            "dates, and those of a grid. Stack the models with xarray.concat(runs, 'model')."
+        )
+    if set(observed.dims) != {time, *space} or time not in observed.coords:
+        raise HedgerowError(
+            f"the grids differ: observed has the dimensions {listing(observed.dims)}, and needs "
+            f"{listing((time, *space))}, with dates. Rename them, or regrid it."
+        )
+    located = [
+        name for name, it in models.coords.items()
+        if it.ndim and set(it.dims) <= set(space) and name in observed.coords
+    ]  # fmt: skip
+    for name in dict.fromkeys([*space, *located]):
+        ours, theirs = models[name].values, observed[name].transpose(*models[name].dims).values
+        numeric = ours.dtype.kind in "fiu" and theirs.dtype.kind in "fiu"
+        if ours.shape != theirs.shape or not (
+            np.allclose(ours, theirs, rtol=0, atol=SAME_PLACE)
+            if numeric
+            else (ours == theirs).all()
+        ):
+            raise HedgerowError(
+                f"the grids differ in {name!r}: the models have {_extent(ours)}, the observations "
+                f"{_extent(theirs)}. Regrid one, as with observed.interp({name}=models[{name!r}])."
+            )
+    return str(time), space
+
+
+def _extent(values: Any) -> str:
+    return f"{values.size} points from {values.flat[0]} to {values.flat[-1]}"
+
+
+def _steps(time: Any, role: str) -> tuple[Indices, int]:
+    stamps = netcdf.time_stamps(time, time)
+    if (np.diff(stamps.steps) <= 0).any():
+        raise HedgerowError(
+            f"{role}: times must rise, one to a month or year. Use sortby('time'), or "
+            "resample(time='MS').mean() for daily values."
+        )
+    return stamps.steps, stamps.per_year
+
+
+def _require_baseline(period: Period, shared: Indices, per_year: int) -> None:
+    counts = np.bincount(shared[period.holds(shared, per_year)] % per_year, minlength=per_year)
+    if counts.min() < ENOUGH * period.years:
+        first, last = shared[[0, -1]] // per_year
+        raise HedgerowError(
+            f"models and observed share {first} to {last}, which is too little of the baseline "
+            f"{period}. Choose another `baseline`, or None if they are anomalies already."
+        )
+
+
+def _play(plan: Plan, models: Any, observed: Any) -> Maps:
+    grid = models.shape[2:]
+    maps = Maps.empty(plan, grid, np.result_type(models.dtype, np.float32))
+    parts = -(-grid[-1] // CELLS)
+    width = -(-grid[-1] // parts)
+    # Slices of one row are views whatever the input's layout, so it is never copied whole.
+    blocks = [
+        (*row, slice(start, min(start + width, grid[-1])))
+        for row in np.ndindex(grid[:-1])
+        for start in range(0, grid[-1], width)
+    ]
+    waiting, report = blocks[::-1], on_progress.get()
+
+    def work(limit: int) -> None:
+        worker = Worker(plan, width)
+        for _ in range(limit):
+            try:
+                block = waiting.pop()
+            except IndexError:
+                return
+            worker.play(models, observed, block, maps)
+            if report:
+                report(len(blocks) - len(waiting), len(blocks))
+
+    work(1)  # compiles here, where Ctrl-C is heard
+    threads = min(numba.config.NUMBA_NUM_THREADS, os.cpu_count() or 1)  # type: ignore[attr-defined]
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            list(pool.map(work, [len(waiting)] * threads))
+        finally:
+            waiting.clear()
+    return maps

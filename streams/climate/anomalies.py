@@ -1,0 +1,81 @@
+"""Takes each series from its own mean over a baseline, so that kelvin, °C and anomalies meet."""
+
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hedgerow.core.errors import HedgerowError
+from hedgerow.core.lanes import Indices, Vector
+
+ENOUGH = 0.8
+"""The share of the baseline's years that make a mean, as the WMO asks of a climate normal."""
+ENOUGH_WITH_HELP = 1 / 3
+"""The same for a run, when complete runs can say how warm the years that it lacks were."""
+
+
+class Period(NamedTuple):
+    """Whole years, both ends included."""
+
+    first: int
+    last: int
+
+    @classmethod
+    def parse(cls, period: "str | tuple[int, int]") -> "Period":
+        """Read "1961-1990" or (1961, 1990)."""
+        text = "-".join(map(str, period)) if isinstance(period, tuple | list) else str(period)
+        found = re.fullmatch(r"\s*(\d{1,4})\s*[-–:/,]\s*(\d{1,4})\s*", text)
+        if not found or int(found[1]) > int(found[2]):
+            raise HedgerowError(
+                f"baseline={period!r}: give its first and last year in full, as in 1961-1990."
+            )
+        return cls(int(found[1]), int(found[2]))
+
+    def __str__(self) -> str:
+        return f"{self.first}-{self.last}"
+
+    @property
+    def years(self) -> int:
+        """Its length."""
+        return self.last - self.first + 1
+
+    def holds(self, steps: Indices, per_year: int) -> NDArray[np.bool_]:
+        """Mark the steps that fall within it."""
+        return (steps // per_year >= self.first) & (steps // per_year <= self.last)
+
+
+def mean_of_present(values: Any, axis: int) -> Vector:
+    """Return numpy's `nanmean`, without its warning where there is nothing."""
+    present = ~np.isnan(values)
+    counts = present.sum(axis=axis)
+    totals = np.where(present, values, 0.0).sum(axis=axis)
+    return totals / np.where(counts > 0, counts, np.nan)  # type: ignore[no-any-return]
+
+
+def coverage(values: Vector, steps: Indices, per_year: int, baseline: Period) -> Vector:
+    """Return the share of the baseline's years that each column has, in its poorest month."""
+    within = baseline.holds(steps, per_year)
+    counts = [
+        (~np.isnan(values[within & (steps % per_year == month)])).sum(axis=0)
+        for month in range(per_year)
+    ]
+    return np.min(counts, axis=0) / baseline.years  # type: ignore[no-any-return]
+
+
+def anomalies(values: Vector, steps: Indices, per_year: int, baseline: Period) -> Vector:
+    """Take each column from its baseline mean for the calendar month.
+
+    A column that has only the late years of a warming baseline would come out too cold. So it is
+    set level with the complete columns, over the years that it has.
+    """
+    within = baseline.holds(steps, per_year)
+    result = np.empty_like(values)
+    for month in range(per_year):
+        rows = steps % per_year == month
+        base = values[rows & within]
+        complete = ~np.isnan(base).any(axis=0)
+        if complete.any() and len(base):
+            base = base - (base[:, complete] - base[:, complete].mean(axis=0)).mean(axis=1)[:, None]
+        result[rows] = values[rows] - mean_of_present(base, axis=0)
+    return result

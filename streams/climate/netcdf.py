@@ -1,0 +1,254 @@
+"""Reads NetCDF files and xarray objects, in any calendar, as area-weighted means."""
+
+import importlib
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hedgerow.core.errors import HedgerowError, listing
+from hedgerow.core.lanes import Vector
+from hedgerow.streams.climate.calendars import Stamps, stamps_of
+from hedgerow.streams.climate.runs import Identity, Piece, Selection, unfilled
+
+SUFFIXES = (".nc", ".nc4", ".cdf", ".netcdf")
+MODEL_DIMENSIONS = ("model", "source_id")
+MEMBER_DIMENSIONS = ("member", "member_id", "realization")
+VALUES_AT_ONCE = 4_000_000
+
+_NAMES = {"time": ("time", "t", "year"), "latitude": ("lat",), "longitude": ("lon",)}
+
+
+def is_xarray(source: Any) -> bool:
+    """Tell a DataArray or a Dataset, without importing xarray."""
+    return hasattr(source, "coords") and hasattr(source, "isel")
+
+
+def read_netcdf(path: Path, selection: Selection, notes: list[str]) -> list[Piece]:
+    """Return the series in a file: usually one."""
+    try:
+        xarray, *_ = map(importlib.import_module, ("xarray", "cftime", "netCDF4"))
+    except ImportError as error:
+        raise HedgerowError(
+            f"{path}: NetCDF needs {error.name}. Install the extra: pip install 'hedgerow[climate]'."
+        ) from None
+    try:
+        with warnings.catch_warnings():
+            # Of two fill values, both of which it masks.
+            warnings.simplefilter("ignore", xarray.SerializationWarning)
+            dataset = xarray.open_dataset(
+                path, engine="netcdf4", decode_times=False, decode_timedelta=False, cache=False
+            )
+        with dataset:
+            return from_xarray(dataset, selection, str(path), path.stem, notes)
+    except HedgerowError:
+        raise
+    except (OSError, RuntimeError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or str(error).splitlines()[0]
+        raise HedgerowError(f"{path}: cannot read it as NetCDF ({reason}).") from None
+
+
+def from_xarray(
+    data: Any, selection: Selection, source: str, name: str, notes: list[str]
+) -> list[Piece]:
+    """Return a series for each model and member that a DataArray or Dataset holds."""
+    dataset = data if hasattr(data, "data_vars") else data.to_dataset(name=data.name or "value")
+    try:
+        time = coordinate(dataset, "time")
+        if time is None or time.ndim != 1:
+            raise HedgerowError("it has no time axis.")
+        wanted = selection.variable if dataset is data else None
+        array = dataset[_variable(dataset, wanted, time)]
+        stamps = time_stamps(dataset, time)
+        if len(np.unique(stamps.moments)) < len(stamps.moments):
+            raise HedgerowError("a time comes more than once on its axis; keep one of each.")
+        array, area = _within_box(dataset, array, selection.box)
+        runs = [it for it in array.dims if it in MODEL_DIMENSIONS + MEMBER_DIMENSIONS]
+        array = _at_level(array, {*time.dims, *area.dims, *runs}, selection.level)
+        identity = _identity({**dataset.attrs, **array.attrs}, name)
+        pieces = []
+        for index in np.ndindex(*(array.sizes[it] for it in runs)):
+            one = array.isel(dict(zip(runs, index, strict=True)))
+            own = _relabelled(identity, {it: str(one[it].values) for it in runs})
+            values, fills, patchy = _area_means(one.transpose(*time.dims, *area.dims), area.values)
+            if patchy:
+                notes.append(f"{own.run}: cells come and go, so each mean is of those present.")
+            units = str(array.attrs.get("units", ""))
+            pieces.append(
+                Piece(source, own.run if runs else name, own, stamps, values, units, fills)
+            )
+    except HedgerowError as error:
+        raise HedgerowError(f"{source}: {error}") from None
+    return pieces
+
+
+def coordinate(data: Any, standard_name: str) -> Any:
+    """Find the time, latitude or longitude by its usual names, or by its CF name."""
+    variables = list(getattr(data, "variables", data.coords))
+    named = [it for it in (standard_name, *_NAMES[standard_name]) if it in variables]
+    named += [it for it in variables if data[it].attrs.get("standard_name") == standard_name]
+    return data[named[0]] if named else None
+
+
+def time_stamps(data: Any, time: Any) -> Stamps:
+    """Date each step by the middle of its bounds, since some models stamp a month at its end."""
+    times, bounds = time.values, _bounds(data, time)
+    if bounds is not None:
+        times = bounds[:, 0] + (bounds[:, 1] - bounds[:, 0]) / 2
+    units = str(time.attrs.get("units", ""))
+    unit, since, origin = units.partition(" since ")
+    if since and times.dtype.kind in "fiu":
+        import cftime
+
+        if not np.isfinite(times).all():
+            raise HedgerowError("its time axis has missing values.")
+        calendar = str(time.attrs.get("calendar", "standard")).lower()
+        if unit.rstrip("s") in ("month", "year"):  # which cftime refuses, as of no fixed length
+            start = cftime.num2date(0, f"days since {origin}", "360_day")
+            elapsed = np.floor(times * (12 if unit.startswith("year") else 1) + 0.01)
+            return Stamps.of(start.year, start.month + elapsed.astype(np.int64))
+        times = cftime.num2date(times, units, calendar)
+    stamps = stamps_of(times)
+    return Stamps(stamps.moments, stamps.yearly or data.attrs.get("frequency") == "yr")
+
+
+def _bounds(data: Any, axis: Any) -> Any:
+    name = axis.attrs.get("bounds") or axis.encoding.get("bounds") or f"{axis.name}_bnds"
+    bounds = data[name].values if name in getattr(data, "variables", ()) else None
+    usable = bounds is not None and bounds.shape == (axis.size, 2)
+    return bounds if usable and (bounds[:, 0] != bounds[:, 1]).all() and _sane(bounds) else None  # type: ignore[index]
+
+
+def _sane(bounds: Any) -> bool:
+    return bounds.dtype.kind != "f" or bool((np.abs(bounds) < 1e19).all())
+
+
+def _variable(dataset: Any, wanted: str | None, time: Any) -> str:
+    choices = [
+        str(name)
+        for name, it in dataset.data_vars.items()
+        if time.dims[0] in it.dims and it.dtype.kind in "fiu" and name != time.name
+        and not str(name).endswith(("_bnds", "_bounds")) and name != time.attrs.get("bounds")
+    ]  # fmt: skip
+    wanted = (
+        wanted or dataset.attrs.get("variable_id") or "".join(choices[:1] * (len(choices) == 1))
+    )
+    if wanted not in choices:
+        raise HedgerowError(
+            f"it holds the variables {listing(choices)}. Choose one with `variable` (--variable)."
+        )
+    return wanted
+
+
+def _at_level(array: Any, settled: set[Any], level: float | None) -> Any:
+    others = [it for it in array.dims if it not in settled]
+    if level is not None and not others:
+        others = [it for it in ("plev", "lev", "level") if it in array.coords]
+    for name in others:
+        levels = np.atleast_1d(array[name].values)
+        if len(levels) == 1 and (level is None or name not in array.coords):
+            array = array.isel({name: 0})
+            continue
+        numeric = level is not None and levels.dtype.kind in "fiu"
+        matches = np.flatnonzero(np.isclose(levels, level or 0, rtol=1e-5)) if numeric else []
+        if not len(matches):
+            choices = listing((round(it, 4) if numeric else it for it in levels.tolist()), 20)
+            raise HedgerowError(
+                f"its axis {name!r} holds {choices} {array[name].attrs.get('units', '')}".rstrip()
+                + ". Choose one with `level` (--level)."
+            )
+        array = array.isel({name: matches[0]}, missing_dims="ignore")
+    return array
+
+
+def _within_box(dataset: Any, array: Any, box: Any) -> tuple[Any, Any]:
+    """Return the part of the grid whose centres are in the box, and the area of each cell."""
+    import xarray
+
+    latitude, longitude = (coordinate(dataset, it) for it in ("latitude", "longitude"))
+    axes = [it for it in (latitude, longitude) if it is not None and it.ndim]
+    if not axes:
+        if box is not None:
+            raise HedgerowError("it has no latitude or longitude to take the `box` from.")
+        return array, xarray.Variable((), 1.0)
+    measure = str(array.attrs.get("cell_measures", "")).partition("area:")[2].split()[:1]
+    given = [it for it in (*measure, "areacella", "areacello", "cell_area") if it in dataset]
+    area = xarray.Variable((), 1.0)
+    if given:
+        area = dataset[given[0]].variable.fillna(0.0)
+    elif any(it.ndim > 1 for it in axes) or len({it.dims for it in axes}) < len(axes):
+        raise HedgerowError(
+            "its grid is not one of latitude by longitude, so the cells' areas are needed. "
+            "Merge its areacella or areacello into the file, or regrid it."
+        )
+    else:
+        for axis in axes:
+            area = area * xarray.Variable(axis.dims, _widths(dataset, axis, axis is latitude))
+    if box is not None:
+        south, north, west, east = box
+        if latitude is not None:
+            area = area * ((latitude.variable >= south) & (latitude.variable <= north))
+        if longitude is not None and east - west < 360:
+            area = area * ((longitude.variable - west) % 360 <= (east - west) % 360)
+    if not (area > 0).any():
+        raise HedgerowError(f"no cell has its centre in the box {box}; widen it.")
+    inside = {
+        name: np.flatnonzero((area > 0).any([it for it in area.dims if it != name]))
+        for name in area.dims
+    }
+    span = {name: slice(it[0], it[-1] + 1) for name, it in inside.items()}
+    return array.isel(span), area.isel(span)
+
+
+def _widths(dataset: Any, axis: Any, is_latitude: bool) -> Vector:
+    """Return each cell's extent along an axis, in proportion to area."""
+    bounds = _bounds(dataset, axis)
+    if axis.size == 1:
+        return np.ones(1)
+    if bounds is None:
+        centres = np.unwrap(axis.values.astype(np.float64), period=360)
+        order = np.argsort(centres)
+        beyond = np.pad(centres[order], 1, mode="reflect", reflect_type="odd")
+        edges = (beyond[1:] + beyond[:-1]) / 2
+        bounds = np.column_stack([edges[:-1], edges[1:]])[np.argsort(order)]
+    bounds = bounds.astype(np.float64)
+    if is_latitude:
+        return np.abs(np.diff(np.sin(np.radians(bounds.clip(-90, 90)))))[:, 0]  # type: ignore[no-any-return]
+    return np.abs(np.diff(np.unwrap(bounds, period=360)))[:, 0]
+
+
+def _area_means(array: Any, area: Any) -> tuple[Vector, int, bool]:
+    """Return the means, the count of fill values, and whether the cells present ever change."""
+    area = np.ravel(area).astype(np.float64)
+    means, covered, fills = np.full(len(array), np.nan), np.empty(len(array)), 0
+    stride = max(1, VALUES_AT_ONCE // len(area))
+    for start in range(0, len(array), stride):
+        rows = slice(start, start + stride)
+        values, more = unfilled(array[rows].values.reshape(-1, len(area)))
+        if np.isinf(values).any():
+            raise HedgerowError("it holds an infinite value. Correct it, or mark it as missing.")
+        fills += more
+        covered[rows] = ~np.isnan(values) @ area
+        np.divide(np.nan_to_num(values) @ area, covered[rows], means[rows], where=covered[rows] > 0)
+    return means, fills, not np.allclose(covered[covered > 0], covered.max())
+
+
+def _identity(attributes: dict[str, Any], name: str) -> Identity:
+    """Trust CMIP's attributes over the name of the file."""
+    named = Identity.of(name)
+    return Identity(
+        str(attributes.get("source_id") or attributes.get("model_id") or named.model),
+        str(attributes.get("variant_label") or named.member),
+        str(attributes.get("experiment_id") or named.experiment).lower(),
+    )
+
+
+def _relabelled(identity: Identity, labels: dict[str, str]) -> Identity:
+    for dimension in sorted(labels, key=MEMBER_DIMENSIONS.__contains__):
+        if dimension in MODEL_DIMENSIONS:
+            own = Identity.of(labels[dimension])
+            identity = own._replace(experiment=own.experiment or identity.experiment)
+        else:
+            identity = identity._replace(member=labels[dimension])
+    return identity
