@@ -14,7 +14,7 @@ from hedgerow.ensemble.combiner import Rule
 from hedgerow.ensemble.committee import Committee, Tracked
 from hedgerow.ensemble.estimator import OfExperts, learn_at_once, listed
 from hedgerow.ensemble.recipe import Recipe
-from hedgerow.experts.logistic import is_binary
+from hedgerow.experts.logistic import Logistic, is_binary
 from hedgerow.experts.models import Model, chance_of_true
 from hedgerow.experts.pool import Experts, restricted, without_gaps
 from hedgerow.streams import batches
@@ -59,6 +59,14 @@ class Classifier(OfExperts, Tracked, base.Classifier):
     def _multiclass(self) -> bool:
         members = [getattr(it.model, "_last_step", it.model) for it in self._models.values()]
         return bool(members) and all(getattr(it, "_multiclass", False) for it in members)
+
+    def _unit_test_skips(self) -> set[str]:
+        # That check feeds in 2 and 3, which as outside probabilities must be refused.
+        return {"check_learn_one_constant"} if self._committee.is_open else set()
+
+    @classmethod
+    def _unit_test_params(cls) -> Any:
+        yield {"experts": [Logistic()]}
 
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
         """Return each class's probability; even odds if every expert sleeps."""

@@ -86,7 +86,7 @@ class Forecaster(OfExperts, base.Forecaster[Any]):
                 f"xs has {len(xs)} items; it needs one for each of {horizon} steps."
             )
         if xs is not None and horizon >= len(self._future):
-            self._future = [it and dict(it) for it in xs[: self.horizon]]
+            self._future = [it and dict(it) for it in list(xs)[: self.horizon]]
         last = max(self._trained, 1) - 1
         rounds = enumerate(self._ask(horizon, xs))
         return [self.ensembles[min(step, last)].peek(it) or 0.0 for step, it in rounds]

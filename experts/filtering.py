@@ -53,8 +53,20 @@ class FilterState(LearnerState):
         self.surprise = NOISE_MEMORY * self.surprise + error * error / expected
         self.recent = NOISE_MEMORY * self.recent + 1.0
         if self.belief.forgetting < 1.0:
-            self.belief.restrain(SLACK, 0.0)
+            self.restrain()
         self.advance(x)
+
+    def restrain(self) -> None:
+        """Stop wind-up: hold where it is any weight whose variance has grown far past its prior.
+
+        All are chosen before any is held, or the order of the features would matter.
+        """
+        belief = self.belief
+        for i in range(self.size):
+            self.row[i] = belief.covariance[i][i] - SLACK * belief.priors[i]
+        for i in range(self.size):
+            if self.row[i] > 0.0:
+                belief.anchor(i, 0.0, belief.priors[i])
 
     def advance(self, x: Vector) -> None:
         """Move the belief on to the next row."""

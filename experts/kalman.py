@@ -16,7 +16,7 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from hedgerow.core.errors import HedgerowError
 from hedgerow.core.lanes import Vector, lanes, present, where
 from hedgerow.core.state import matrix, scalar
-from hedgerow.experts.filtering import SLACK, Filter, FilterState
+from hedgerow.experts.filtering import Filter, FilterState
 from hedgerow.experts.learner import validated
 from hedgerow.experts.state import dot
 
@@ -41,7 +41,7 @@ class WalkState(FilterState):
                 scale = 1.0 if present(self.prior) else self.moments.scales[i]
                 self.belief.covariance[i][i] += self.walk * scale * scale
         if not present(self.prior):
-            self.belief.restrain(SLACK, 0.0)
+            self.restrain()
 
 
 class DynamicState(FilterState):

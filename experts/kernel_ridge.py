@@ -11,7 +11,7 @@ from typing import Annotated
 
 from pydantic import Field, PositiveFloat
 
-from hedgerow.core.lanes import Vector, add_up, exp, lanes, largest, maximum, padded, present, where
+from hedgerow.core.lanes import Lanes, Vector, add_up, exp, lanes, largest, maximum, padded, present, where
 from hedgerow.core.state import State, part, parts, scalar, vector
 from hedgerow.experts.belief import Belief
 from hedgerow.experts.learner import RegressionLearner, validated
@@ -20,6 +20,8 @@ from hedgerow.experts.state import LearnerState, dot
 
 NUGGET = 0.01
 """The share of the penalty that goes on the kernel's diagonal, to keep its inverse sound."""
+LEAST_PENALTY = 1e-4
+"""Below this, rounding overwhelms the inverse."""
 RESCALE_AT = 0.25
 """The change in a feature's spread at which distances are measured anew."""
 
@@ -90,6 +92,8 @@ class KernelRidgeState(LearnerState):
     points = parts(Point, 1)
     dictionary = part(Dictionary, size=1)
     metric = vector()
+    fills = vector()
+    """What stands in for a gap. Like the metric, it may change only as the inverse is rebuilt."""
     row = vector()
     bandwidth = scalar(math.nan)
     penalty = scalar()
@@ -99,15 +103,18 @@ class KernelRidgeState(LearnerState):
     rounds = scalar()
     spare = scalar()
 
+    def filled(self, x: Vector, k: Lanes) -> Lanes:
+        return where(present(x[k]), x[k], self.fills[k])
+
     def compare(self, x: Vector) -> None:
         """Set the dictionary's `similarities` to a row."""
-        moments, dictionary = self.moments, self.dictionary
+        dictionary = self.dictionary
         for k in lanes(self.size):
-            self.row[k] = moments.filled(x, k)
+            self.row[k] = self.filled(x, k)
         for i in range(int(self.budget) + 1):
             distance = 0.0
             for k in lanes(self.size):
-                gap = (self.row[k] - moments.filled(self.points[i].features, k)) * self.metric[k]
+                gap = (self.row[k] - self.filled(self.points[i].features, k)) * self.metric[k]
                 distance += gap * gap
             dictionary.similarities[i] = add_up(distance)
         for k in lanes(dictionary.size):
@@ -151,11 +158,12 @@ class KernelRidgeState(LearnerState):
         shrink = math.sqrt(2.0 / maximum(add_up(varying) - 1.0, 1.0))
         for k in lanes(self.size):
             excess = abs(shrink * moments.scales[k] - self.metric[k]) - RESCALE_AT * self.metric[k]
-            change = maximum(excess, change)
+            shift = abs(moments.fills[k] - self.fills[k]) * self.metric[k] - RESCALE_AT
+            change = maximum(maximum(excess, shift), change)
         if largest(change) == 0.0:
             return False
         for k in lanes(self.size):
-            self.metric[k] = shrink * moments.scales[k]
+            self.metric[k], self.fills[k] = shrink * moments.scales[k], moments.fills[k]
         return True
 
     def rebuild(self) -> None:
@@ -176,7 +184,7 @@ class KernelRidge(RegressionLearner):
         budget: The most rows to store.
         bandwidth: The kernel's width, in the features' own units. By default, features are
             standardised and the width follows their number.
-        penalty: The ridge penalty: the noise's variance as a share of the function's.
+        penalty: The ridge penalty: the noise's variance as a share of the function's; 1e-4 or more.
         fit_intercept: Whether to shrink towards the mean outcome, rather than 0.
     """
 
@@ -188,7 +196,7 @@ class KernelRidge(RegressionLearner):
         budget: Annotated[int, Field(ge=1, le=2_000)] = 99,
         *,
         bandwidth: PositiveFloat | None = None,
-        penalty: PositiveFloat = 0.1,
+        penalty: Annotated[float, Field(ge=LEAST_PENALTY)] = 0.1,
         fit_intercept: bool = True,
     ) -> None:
         self.budget, self.bandwidth, self.penalty = budget, bandwidth, penalty

@@ -1,5 +1,7 @@
 """Losses of a linear model's raw output, for the learners and the batch solvers."""
 
+from typing import Any, ClassVar
+
 from hedgerow.core.errors import HedgerowError
 from hedgerow.core.kernel import inner
 from hedgerow.core.lanes import Lanes, exp, log, maximum, where
@@ -24,7 +26,7 @@ class _OfLogOdds(LossState):
 class LogOdds(Log):
     """The log loss of sigmoid(margin)."""
 
-    state = _OfLogOdds
+    state: ClassVar[type[Any]] = _OfLogOdds
 
 
 def margin_loss(loss: Loss | str) -> Loss:

@@ -90,9 +90,8 @@ def test_a_missing_outcome_keeps_the_seasons_in_step():
 
 def test_rivers_evaluation_favours_the_seasonal_member():
     def error(model):
-        return evaluate.evaluate(
-            datasets.AirlinePassengers(), model, metrics.MAE(), 3, np.mean, 24
-        ).get()
+        steps = evaluate.evaluate(datasets.AirlinePassengers(), model, metrics.MAE(), 3, np.mean)
+        return steps.get()
 
     seasonal = time_series.HoltWinters(0.3, 0.1, 0.6, seasonality=12, multiplicative=True)
     flat = time_series.HoltWinters(0.1)

@@ -23,6 +23,17 @@ def test_within_budget_it_is_batch_kernel_ridge(rows, penalty):
     assert_same(model.predict_many(X), expected, 1e-8)
 
 
+@pytest.mark.parametrize("penalty", [0.01, 0.1])
+def test_gaps_and_spreads_that_change_leave_it_sound(penalty):
+    X, y = waves(4000)
+    random = np.random.default_rng(1)
+    growing, late = random.normal(size=len(y)) * 1.003 ** np.arange(len(y)), X[:, 0].copy()
+    late[:1500], X[random.random(X.shape) < 0.1] = np.nan, np.nan
+    forecasts = replayed(experts.KernelRidge(penalty=penalty), np.column_stack([X, growing, late]), y)
+    assert np.abs(forecasts).max() < 30
+    assert rmse(forecasts[2000:], y[2000:]) < 0.8 * y.std()
+
+
 def test_past_its_budget_it_keeps_what_dropped_rows_taught():
     X, y = waves(1200)
     model = experts.KernelRidge(bandwidth=1.0, fit_intercept=False)
@@ -32,7 +43,7 @@ def test_past_its_budget_it_keeps_what_dropped_rows_taught():
     assert rmse(model.predict_many(X[1000:]), of_all) < rmse(of_last, of_all) / 4
 
 
-@pytest.mark.parametrize("settings", [{}, {"penalty": 1e-4}, {"penalty": 1e-8}, {"bandwidth": 1.0}])
+@pytest.mark.parametrize("settings", [{}, {"penalty": 1e-4}, {"bandwidth": 1.0}])
 @pytest.mark.parametrize("repeats", [False, True])
 def test_it_stays_sound_long_after_its_budget(settings, repeats):
     X, y = waves(12_000)

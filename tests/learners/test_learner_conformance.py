@@ -248,6 +248,7 @@ def test_too_many_texts_are_refused_by_name():
         ("finds its own steps", lambda: experts.SGD(optimizer="auto", step=0.1)),
         ("cannot descend the brier", lambda: experts.SGD("brier")),
         ("a classifier takes", lambda: experts.Logistic("squared")),
+        ("penalty=1e-08", lambda: experts.KernelRidge(penalty=1e-8)),
         ("budget=0", lambda: experts.KernelRidge(0)),
         ("use process_noise", lambda: experts.Kalman(0.1, observation_noise=1)),
         ("transition has shape", lambda: experts.Kalman(transition=np.eye(2), states=["a"])),

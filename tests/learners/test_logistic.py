@@ -14,7 +14,7 @@ def blobs(labels, rows=300):
     """Return a cluster for each label. The last label first comes at row 100."""
     random = np.random.default_rng(0)
     picks = random.integers(0, len(labels) - (np.arange(rows) < 100))
-    X = 1000 + 300 * np.column_stack([np.cos(2 * picks), np.sin(2 * picks)])
+    X = 1000 + 300 * np.column_stack([np.cos(1.6 * picks), np.sin(1.6 * picks)])
     return X + random.normal(0, 30, X.shape), [labels[it] for it in picks]
 
 

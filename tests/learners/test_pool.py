@@ -20,7 +20,7 @@ def mixed():
         "rls": experts.RLS(0.99),
         "slow sgd": experts.SGD(step=0.01),
         "pipeline": numeric | linear_model.LinearRegression(),
-        "tree": tree.HoeffdingTreeRegressor(grace_period=20),
+        "tree": compose.SelectType(float) | tree.HoeffdingTreeRegressor(grace_period=20),
         "function": lambda x: 2 * x["a"] if "b" in x else None,
     }
 

@@ -140,13 +140,13 @@ def test_a_warm_start_lands_on_least_squares(settings, solver):
     assert rmse(row_loop(model, as_pairs(X, y)), y) < 0.4
 
 
-def test_a_warm_start_is_where_penalised_descent_tends():
-    X, y = dense_stream(experts.SGD(), rows=20_000, width=3)
-    cold = experts.SGD(l2=0.5, step=0.01, scaled=True, average=True)
-    warm = cold.clone()
-    cold.learn_many(X, y)
-    warm.warm_start(X, y)
-    assert_same(coefficients(warm), coefficients(cold), 0.05)
+def test_a_scaled_warm_start_penalises_standardised_weights():
+    model = experts.SGD(l2=0.5)
+    X, y = dense_stream(model, width=3)
+    model.warm_start(X * [1, 100, 0.01], y)
+    standardised = (X - X.mean(axis=0)) / X.std(axis=0)
+    ridge = naive.ridge(standardised, y - y.mean(), 0.5 * len(y))
+    assert_same(model.predict_many(X * [1, 100, 0.01]), y.mean() + standardised @ ridge)
 
 
 def test_a_warm_start_keeps_to_the_ball_and_a_failed_one_changes_nothing():
