@@ -140,7 +140,7 @@ class Huber(Loss):
     delta: float = Field(default=1.0, gt=0)
 
 
-class _Pinball(LossState):
+class PinballState(LossState):
     tau = scalar()
 
     def value(self, forecast: Lanes, outcome: float) -> Lanes:
@@ -154,7 +154,7 @@ class Pinball(Loss):
     """(1[y < p] - tau)(p - y): least at the outcome's `tau` quantile."""
 
     name = "pinball"
-    state = _Pinball
+    state = PinballState
     tau: float = Field(default=0.5, gt=0, lt=1)
 
 

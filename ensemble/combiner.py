@@ -177,6 +177,7 @@ class Rule(Spec):
     state: ClassVar[type[Combiner]]
     convex: ClassVar[bool] = True
     """Whether each forecast is a weighted average of the experts', with no offset."""
+    learns: ClassVar[bool] = True
     has_distribution: ClassVar[bool] = False
     most_experts: ClassVar[int] = 10_000
 

@@ -1,75 +1,97 @@
-"""The predictive distributions of the rules that weigh by likelihood."""
+"""The predictive distributions of the rules that weigh by likelihood: of one forecast, or many."""
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from hedgerow.core.errors import HedgerowError
-from hedgerow.core.lanes import Vector
+from hedgerow.core.lanes import Vector, where
 
 
-@dataclass(frozen=True)
 class GaussianMixture:
-    """A normal distribution about each awake expert's forecast, mixed by the weights."""
+    """A normal distribution about each awake expert's forecast, mixed by the weights.
 
-    weights: Vector
-    means: Vector
-    deviations: Vector
+    The arrays' last axis runs over the experts.
+    """
+
+    def __init__(self, weights: Vector, means: Vector, deviations: Vector) -> None:
+        used = weights > 0
+        self.weights = np.where(used.any(axis=-1, keepdims=True), weights, math.nan)
+        self.means = np.where(used, means, 0.0)
+        self.deviations = np.where(used, deviations, 1.0)
 
     @property
-    def mean(self) -> float:
+    def mean(self) -> Any:
         """The forecast, before any bounds."""
-        return float(self.weights @ self.means)
+        return self._average(self.means)
 
     @property
-    def std(self) -> float:
+    def std(self) -> Any:
         """The standard deviation: the experts' own, and their disagreement."""
-        return math.sqrt(self.weights @ (self.deviations**2 + (self.means - self.mean) ** 2))
+        return np.sqrt(self._average(self.deviations**2 + self._from(self.mean) ** 2))
 
-    def cdf(self, y: float) -> float:
-        """Return the probability of an outcome up to `y`."""
-        scores = (self.means - y) / (self.deviations * math.sqrt(2))
-        return float(self.weights @ [math.erfc(it) for it in scores] / 2)
+    def cdf(self, y: Any) -> Any:
+        """Return the probability of an outcome up to `y`. At the outcome, this is its PIT value."""
+        from scipy.special import ndtr
 
-    def log_density(self, y: float) -> float:
-        """Return the log of the density at `y`."""
-        terms = (
-            np.log(self.weights / self.deviations) - ((y - self.means) / self.deviations) ** 2 / 2
-        )
-        return float(np.logaddexp.reduce(terms) - math.log(2 * math.pi) / 2)
+        return self._average(ndtr(self._from(y) / self.deviations))
 
-    def quantile(self, level: float) -> float:
+    def log_density(self, y: Any) -> Any:
+        """Return the log of the density at `y`. At the outcome, this is minus the log score."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            heights = np.log(self.weights / self.deviations / math.sqrt(2 * math.pi))
+            return np.logaddexp.reduce(
+                heights - (self._from(y) / self.deviations) ** 2 / 2, axis=-1
+            )
+
+    def quantile(self, level: float) -> Any:
         """Return the outcome with a probability of `level` below it."""
-        from scipy.optimize import brentq
+        from scipy.special import ndtri
 
-        if not 0 < level < 1:
-            raise HedgerowError(f"level={level!r}: a quantile's level is between 0 and 1.")
-        low, high = min(self.means - 40 * self.deviations), max(self.means + 40 * self.deviations)
-        precision = 1e-13 * min(self.deviations)
-        return float(brentq(lambda y: self.cdf(y) - level, low, high, xtol=precision, maxiter=500))
+        own = self.means + ndtri(_checked(level)) * self.deviations
+        low = np.where(self.weights == 0, math.inf, own + 0 * self.weights).min(axis=-1)
+        high = np.where(self.weights == 0, -math.inf, own).max(axis=-1)
+        for _ in range(60):
+            middle = (low + high) / 2
+            below = self.cdf(middle) < level
+            low, high = where(below, middle, low), where(below, high, middle)
+        return middle
+
+    def _from(self, y: Any) -> Any:
+        return np.asarray(y)[..., None] - self.means
+
+    def _average(self, values: Vector) -> Any:
+        return (self.weights * values).sum(axis=-1)
 
 
 @dataclass(frozen=True)
 class Bernoulli:
     """An outcome that is 1 with probability `mean`, and otherwise 0."""
 
-    mean: float
+    mean: Any
 
     @property
-    def std(self) -> float:
+    def std(self) -> Any:
         """The standard deviation."""
-        return math.sqrt(self.mean * (1 - self.mean))
+        return np.sqrt(self.mean * (1 - self.mean))
 
-    def cdf(self, y: float) -> float:
+    def cdf(self, y: Any) -> Any:
         """Return the probability of an outcome up to `y`."""
-        return 0.0 if y < 0 else 1.0 if y >= 1 else 1 - self.mean
+        return np.heaviside(y, 1) * (1 - self.mean) + np.heaviside(y - 1, 1) * self.mean
 
-    def log_density(self, y: float) -> float:
+    def log_density(self, y: Any) -> Any:
         """Return the log of the probability of `y`."""
-        chance = {0.0: 1 - self.mean, 1.0: self.mean}.get(y, 0.0)
-        return math.log(chance) if chance else -math.inf
+        with np.errstate(divide="ignore"):
+            return np.log(y * self.mean + (1 - y) * (1 - self.mean))
 
-    def quantile(self, level: float) -> float:
+    def quantile(self, level: float) -> Any:
         """Return the least outcome with a probability of `level` or more up to it."""
-        return float(level > 1 - self.mean)
+        return np.heaviside(_checked(level) - (1 - self.mean), 0)
+
+
+def _checked(level: float) -> float:
+    if not 0 < level < 1:
+        raise HedgerowError(f"level={level!r}: a quantile's level is between 0 and 1.")
+    return level

@@ -6,12 +6,13 @@ from hedgerow.core.lanes import Indices, Vector, add_up, lanes, present, sqrt, w
 from hedgerow.core.losses import LIMIT, LossState
 from hedgerow.core.memory import after, vector_at
 from hedgerow.core.state import part, scalar, vector
+from hedgerow.ensemble.band import NoBand
 from hedgerow.ensemble.combiner import Combiner, Panel
 from hedgerow.ensemble.tracker import Tracker
 from hedgerow.streams.playback import Player
 
-PREDICTION, LOSS, REGRET, OFFSET, STD, WEIGHTS, TOTALS = range(7)
-"""The outputs of a replay. `WEIGHTS` has a row for each step, and `TOTALS` one for each series."""
+PREDICTION, LOSS, REGRET, OFFSET, STD, LOWER, UPPER, WEIGHTS, DEVIATIONS, TOTALS = range(10)
+"""The outputs of a replay. The last three are matrices; `TOTALS` has a row for each series."""
 
 
 class Engine(Player):
@@ -21,10 +22,16 @@ class Engine(Player):
     rule = part(Combiner)
     loss = part(LossState)
     tracker = part(Tracker)
+    band = part(NoBand)
     deviations = vector(math.nan)
     prediction = scalar(math.nan, kept=True)
     least = scalar(-LIMIT)
     most = scalar(LIMIT)
+
+    def seat(self, prior: Vector) -> None:
+        """Enrol an expert for each prior weight. Those enrolled already come first."""
+        self.tracker.regrets[int(self.panel.count) : len(prior)] = 0.0
+        self.panel.seat(prior)
 
     def inputs(self) -> Vector:
         return self.panel.forecasts
@@ -41,6 +48,7 @@ class Engine(Player):
         self.rule.forecast(self.panel)
         self.rule.spread(self.panel, self.deviations)
         self.prediction = self.panel.clip(self.rule.prediction)
+        self.band.forecast(self.panel, self.prediction)
         return self.prediction
 
     def score(self, outcome: float) -> float:
@@ -52,6 +60,7 @@ class Engine(Player):
     def learn(self, outcome: float, importance: float) -> None:
         if present(self.prediction) and importance > 0.0:
             self.rule.learn(self.panel, self.loss, outcome, importance)
+            self.band.learn(abs(outcome - self.prediction))
 
     def offset(self) -> float:
         """Return what the forecast adds to the weighted experts."""
@@ -71,17 +80,27 @@ class Engine(Player):
         return where(present(self.prediction), sqrt(add_up(variance)), math.nan)  # type: ignore[no-any-return]
 
     def step(self, outputs: Indices, row: int, outcome: float) -> None:
-        vector_at(outputs[PREDICTION])[row] = self.forecast()
+        self.forecast()
+        self.report(outputs, row, outcome)
+
+    def report(self, outputs: Indices, row: int, outcome: float) -> None:
+        """Score the forecast in the ticket, and fill a row of the outputs."""
+        vector_at(outputs[PREDICTION])[row] = self.prediction
         vector_at(outputs[LOSS])[row] = self.score(outcome)
         vector_at(outputs[REGRET])[row] = self.tracker.regret
         if outputs[OFFSET]:
             vector_at(outputs[OFFSET])[row] = self.offset()
         if outputs[STD]:
             vector_at(outputs[STD])[row] = self.std()
+        if outputs[LOWER]:
+            vector_at(outputs[LOWER])[row] = self.panel.clip(self.prediction - self.band.half_width)
+            vector_at(outputs[UPPER])[row] = self.panel.clip(self.prediction + self.band.half_width)
         if outputs[WEIGHTS]:
-            weights = after(vector_at(outputs[WEIGHTS]), row * self.size)
             for k in lanes(self.size):
-                weights[k] = self.rule.weights[k]
+                after(vector_at(outputs[WEIGHTS]), row * self.size)[k] = self.rule.weights[k]
+        if outputs[DEVIATIONS]:
+            for k in lanes(self.size):
+                after(vector_at(outputs[DEVIATIONS]), row * self.size)[k] = self.deviations[k]
 
     def finish(self, outputs: Indices, series: int) -> None:
         """Write the tracker's three vectors, then the weights of the series' last forecast."""

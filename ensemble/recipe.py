@@ -9,6 +9,7 @@ import numpy as np
 from hedgerow.core.errors import HedgerowError, listing
 from hedgerow.core.lanes import Vector
 from hedgerow.core.losses import LIMIT, Loss
+from hedgerow.ensemble.band import Band, NoBand
 from hedgerow.ensemble.combiner import Rule
 from hedgerow.ensemble.engine import Engine
 from hedgerow.ensemble.rules import Auto
@@ -19,12 +20,26 @@ Bounds: TypeAlias = tuple[float | None, float | None]
 class Recipe:
     """A rule, a loss and bounds that have been checked together."""
 
-    def __init__(self, rule: Rule | str | None, loss: Loss | str, bounds: Bounds | None) -> None:
+    def __init__(
+        self,
+        rule: Rule | str | None,
+        loss: Loss | str,
+        bounds: Bounds | None,
+        coverage: float | None = None,
+    ) -> None:
+        if coverage is not None and not (isinstance(coverage, float) and 0 < coverage < 1):
+            raise HedgerowError(f"coverage={coverage!r}: give a share between 0 and 1, as in 0.9.")
+        self.coverage = coverage
         self.rule = Auto() if rule is None else Rule.parse(rule)
         self.loss = Loss.parse(loss)
         self.bounds = bounds
         self.least, self.most = (0.0, 1.0) if self.loss.probabilities else (-LIMIT, LIMIT)
         self.low, self.high = self._limits(bounds)
+        self.has_offset = not self.rule.convex or bounds is not None
+
+    def under(self, rule: Rule | str) -> "Recipe":
+        """Return the same recipe with another rule."""
+        return Recipe(rule, self.loss, self.bounds, self.coverage)
 
     def _limits(self, bounds: Bounds | None) -> tuple[float, float]:
         widest = (0.0, 1.0) if self.loss.probabilities else (-math.inf, math.inf)
@@ -50,25 +65,30 @@ class Recipe:
 
     def engine(self, names: Sequence[Hashable]) -> Engine:
         """Return a new engine with these experts enrolled."""
-        engine = Engine.of(rule=self.rule.state, loss=self.loss.state).create(0)
+        engine = self.kind.create(0)
+        self.start(engine)
+        return self.enrolled(engine, names)
+
+    @property
+    def kind(self) -> type[Engine]:
+        """The class of this recipe's engines."""
+        band = NoBand if self.coverage is None else Band
+        return Engine.of(rule=self.rule.state, loss=self.loss.state, band=band)
+
+    def start(self, engine: Engine) -> None:
+        """Write the settings into a new engine."""
+        if isinstance(engine.band, Band) and self.coverage is not None:
+            engine.band.start(self.coverage)
         engine.least, engine.most = self.least, self.most
         engine.panel.low, engine.panel.high = self.low, self.high
         self.loss.start(engine.loss)
         self.rule.start(engine.rule, self.loss)
-        return self.enrolled(engine, names)
 
     def enrolled(self, engine: Engine, names: Sequence[Hashable]) -> Engine:
         """Return a copy of `engine` for `names`, which begin with those that it already has."""
-        if len(names) > self.rule.most_experts:
-            raise HedgerowError(
-                f"{len(names):,} experts is past the limit of {self.rule.most_experts:,} for the "
-                f"rule {self.rule.name!r}. Name the experts to use."
-            )
-        prior = self._prior(names)
-        known = int(engine.panel.count)
+        prior = self.prior(names)
         engine = engine.grown(len(names))
-        engine.tracker.regrets[known : len(names)] = 0.0
-        engine.panel.seat(prior)
+        engine.seat(prior)
         return engine
 
     def require_prior_within(self, names: Sequence[Hashable]) -> None:
@@ -80,7 +100,13 @@ class Recipe:
                 f"but the experts are {listing(names)}."
             )
 
-    def _prior(self, names: Sequence[Hashable]) -> Vector:
+    def prior(self, names: Sequence[Hashable]) -> Vector:
+        """Return the experts' prior weights, in any scale; or refuse the experts."""
+        if len(names) > self.rule.most_experts:
+            raise HedgerowError(
+                f"{len(names):,} experts is past the limit of {self.rule.most_experts:,} for the "
+                f"rule {self.rule.name!r}. Name the experts to use."
+            )
         weights = self.rule.prior_weights()
         if weights is None:
             return np.ones(len(names))

@@ -23,10 +23,35 @@ class Played:
     regret: Vector
     offset: Vector | None
     std: Vector | None
+    lower: Vector | None
+    upper: Vector | None
     weights: Vector | None
     """Rows by experts, with padding."""
+    deviations: Vector | None
     totals: Vector
     """Series by (regret, loss, rounds awake, last weight) by experts, with padding."""
+
+    @classmethod
+    def room(cls, recipe: Recipe, rows: int, series: int, size: int, weights: bool) -> "Played":
+        """Allocate the outputs that a recipe has."""
+        rule, banded = recipe.rule, recipe.coverage is not None
+        return cls(
+            prediction=np.empty(rows),
+            loss=np.empty(rows),
+            regret=np.empty(rows),
+            offset=np.empty(rows) if recipe.has_offset else None,
+            std=np.empty(rows) if rule.has_distribution else None,
+            lower=np.empty(rows) if banded else None,
+            upper=np.empty(rows) if banded else None,
+            weights=np.empty((rows, size)) if weights else None,
+            deviations=np.empty((rows, size)) if weights and rule.has_distribution else None,
+            totals=np.empty((series, 4, size)),
+        )
+
+    @property
+    def outputs(self) -> list[Vector | None]:
+        """The arrays, in the order that an engine knows them by."""
+        return list(vars(self).values())
 
     @property
     def total_regret(self) -> float:
@@ -44,17 +69,8 @@ def play_columns(
     weights: bool = False,
 ) -> Played:
     """Combine a column for each of the engine's experts. It is left as the last series ends."""
-    rows = len(outcomes)
-    played = Played(
-        prediction=np.empty(rows),
-        loss=np.empty(rows),
-        regret=np.empty(rows),
-        offset=None if recipe.rule.convex and recipe.bounds is None else np.empty(rows),
-        std=np.empty(rows) if recipe.rule.has_distribution else None,
-        weights=np.empty((rows, engine.size)) if weights else None,
-        totals=np.empty((len(schedule.starts) - 1, 4, engine.size)),
-    )
-    play(engine, columns, outcomes, schedule, list(vars(played).values()), importance)
+    played = Played.room(recipe, len(outcomes), len(schedule.starts) - 1, engine.size, weights)
+    play(engine, columns, outcomes, schedule, played.outputs, importance)
     return played
 
 

@@ -7,10 +7,9 @@ import polars as pl
 
 from hedgerow.core.errors import HedgerowError
 from hedgerow.ensemble.combiner import Rule
-from hedgerow.ensemble.recipe import Recipe
 from hedgerow.replay.running import run
 from hedgerow.replay.significance import holm, paired_test
-from hedgerow.replay.summary import Figures, accuracy
+from hedgerow.replay.summary import Figures, accuracy, loss_name
 from hedgerow.replay.wording import columns, number
 
 USUAL_RULES = ("mean", "auto", "mlpol", "boa", "fixed-share")
@@ -74,27 +73,20 @@ def compare(
         )
     parsed = [Rule.parse(it) for it in rules]
     first = run(data, target, rule=parsed[0], **options)
-    job, tests = first.job, []
+    tests = []
     entries: list[Entry] = []
     for rule in parsed:
-        recipe = Recipe(rule, first.recipe.loss, first.recipe.bounds)
-        recipe.require_prior_within(job.names)
-        played = job.play(recipe) if entries else first.played
+        result = first.under(rule) if entries else first
         if entries:
-            tests.append(paired_test(played.loss - first.played.loss, job.schedule))
-        score = accuracy(played.prediction, job.outcomes, recipe)
+            tests.append(paired_test(result.played.loss - first.played.loss, first.job.schedule))
+        score = accuracy(result.played.prediction, first.job, first.recipe)
         entries.append(
-            Entry(
-                rule=str(rule),
-                mean_loss=score.mean_loss,
-                rmse=score.rmse,
-                regret=played.total_regret,
-            )
+            Entry(rule=str(rule), mean_loss=score.mean_loss, rmse=score.rmse, regret=result.regret)
         )
     for i, (test, p) in enumerate(zip(tests, holm([it.p_value for it in tests]), strict=True), 1):
         found = {"difference": test.mean, "low": test.low, "high": test.high, "p_value": p}
         entries[i] = entries[i].model_copy(update={**found, "verdict": verdict(test.mean, p)})
-    return Comparison(loss=str(first.recipe.loss), scored=score.rows, rules=entries)
+    return Comparison(loss=loss_name(first.job, first.recipe), scored=score.rows, rules=entries)
 
 
 def verdict(difference: float, p_value: float) -> str:

@@ -20,12 +20,15 @@ Loss = Annotated[
     str | None, option("As in absolute, or pinball:tau=0.9. [default: squared]", "LOSS", "--loss")
 ]
 Bounds = Annotated[str | None, option("Limits for the forecast, as in 0,100 or 0,inf.", "LOW,HIGH")]
+Coverage = Annotated[float | None, option("Add intervals that hold this share.", "SHARE")]
 Json = Annotated[bool, option("Print the figures as JSON.", None, "--json")]
 Names = list[str] | None
 
 
 def table_options(
-    file: Annotated[Path, typer.Argument(help="CSV, Parquet or JSON Lines; - for standard input.")],
+    file: Annotated[
+        Path, typer.Argument(help="CSV, Parquet, JSON Lines or xlsx; - for standard input.")
+    ],
     target: Annotated[str, option("The column of outcomes.", "COL")],
     time: Annotated[str | None, option("When each forecast is issued.", "COL")] = None,
     by: Annotated[Names, option("Columns that tell series apart.", "COLS")] = None,
@@ -36,12 +39,18 @@ def table_options(
     delay: Annotated[str | None, option("The wait for an outcome: 3, 2d, 36h.", "WAIT")] = None,
     known_at: Annotated[str | None, option("When each outcome is known.", "COL")] = None,
     bounds: Bounds = None,
+    coverage: Coverage = None,
+    expert_column: Annotated[str | None, option("Long tables: experts' names.", "COL")] = None,
+    value_column: Annotated[str | None, option("Long tables: forecasts.", "COL")] = None,
+    quantile_column: Annotated[str | None, option("Long tables: quantile levels.", "COL")] = None,
+    outcomes: Annotated[Path | None, option("A second table, with the target.", "FILE")] = None,
     row_order: Annotated[
         bool, option("Trust rows' order over dates.", None, "--row-order")
     ] = False,
     date_format: Annotated[str | None, option("As in %d/%m/%Y, if ambiguous.", "FORMAT")] = None,
     decimal: Annotated[str | None, option("The decimal mark, if ambiguous.", "MARK")] = None,
     encoding: Annotated[str, option("Of a text file. [default: UTF-8]", "NAME")] = "utf-8-sig",
+    sheet: Annotated[str | None, option("Of a workbook, if ambiguous.", "NAME")] = None,
 ) -> dict[str, Any]:
     """Turn flags into the arguments of the same names that `replay.run` takes."""
     options = dict(locals())

@@ -2,20 +2,22 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 
 from hedgerow.core.errors import HedgerowError
 from hedgerow.core.lanes import Vector
-from hedgerow.core.losses import Loss
+from hedgerow.core.losses import Loss, Pinball
 from hedgerow.ensemble.recipe import Recipe
 from hedgerow.ensemble.tables import Played, play_columns, refuse_unusable
 from hedgerow.experts.defaults import default_pool
 from hedgerow.experts.failures import Failure
 from hedgerow.experts.pool import Pool
-from hedgerow.replay.roles import Roles, refuse_non_forecasts
+from hedgerow.replay.impostors import refuse_non_forecasts
+from hedgerow.replay.layout import Layout
+from hedgerow.replay.roles import Roles
 from hedgerow.streams.batches import many_outcomes
 from hedgerow.streams.cells import as_numbers
 from hedgerow.streams.playback import RejectedRowError
@@ -35,28 +37,14 @@ class Job:
     outcomes: Vector
     """NaN where the outcome is missing or never becomes known."""
     schedule: Schedule
-    failures: dict[str, Failure]
+    failures: dict[str, Failure] = field(default_factory=dict)
+    levels: Vector | None = None
+    """Each row's quantile level, if the forecasts are quantiles."""
 
     @classmethod
-    def prepare(
-        cls,
-        table: pl.DataFrame,
-        roles: Roles,
-        recipe: Recipe,
-        row_order: bool,
-        date_format: str | None,
-    ) -> "Job":
-        """Check a table, and run any models over it."""
-        schedule, outcomes = plan(
-            table,
-            many_outcomes(table[roles.target], recipe.loss),
-            time=roles.time,
-            by=roles.by,
-            delay=roles.delay,
-            known_at=roles.known_at,
-            row_order=row_order,
-            date_format=date_format,
-        )
+    def of_wide(cls, table: pl.DataFrame, roles: Roles, recipe: Recipe, layout: Layout) -> "Job":
+        """Check a table that has a column for each expert, and run any models over it."""
+        schedule, outcomes = schedule_of(table, roles, recipe, layout)
         experts = copy.deepcopy(roles.experts) or default_pool(recipe.loss)
         pool = Pool(experts, recipe.least, recipe.most)
         recipe.require_prior_within(pool.names)
@@ -79,6 +67,15 @@ class Job:
             refuse_unusable(recipe, self.forecasts)
             raise
 
+    def losses(self, forecasts: Vector, loss: Loss) -> Vector:
+        """Score a forecast for each row; NaN where it or the outcome is missing."""
+        if self.levels is None:
+            scores: Vector = loss(forecasts, self.outcomes)
+            return scores
+        # The pinball loss is linear in its level.
+        median: Vector = Pinball()(forecasts, self.outcomes)
+        return median + (0.5 - self.levels) * (forecasts - self.outcomes)
+
     def by_expert(self, values: Sequence[Vector] | Vector) -> pl.DataFrame:
         """Make a table of a column for each expert, given in the engine's order."""
         columns = dict(zip(self.forecasts, values, strict=False))
@@ -88,6 +85,22 @@ class Job:
         """Return the `by` columns, a row for each series."""
         firsts = self.schedule.rows(self.schedule.starts[:-1])
         return pl.DataFrame([self.table[name].gather(firsts) for name in self.roles.by])
+
+
+def schedule_of(
+    table: pl.DataFrame, roles: Roles, recipe: Recipe, layout: Layout
+) -> tuple[Schedule, Vector]:
+    """Return a table's schedule and its outcomes."""
+    return plan(
+        table,
+        many_outcomes(table[roles.target], recipe.loss),
+        time=roles.time,
+        by=roles.by,
+        delay=roles.delay,
+        known_at=roles.known_at,
+        row_order=layout.row_order,
+        date_format=layout.date_format,
+    )
 
 
 def choose_loss(loss: Loss | str | None, target: pl.Series) -> Loss | str:

@@ -50,6 +50,8 @@ class Oracle:
 
 def applicable(job: Job, loss: Loss) -> list[str]:
     """List the kinds of oracle that a replay can have."""
+    if job.levels is not None:
+        return []
     if loss.name == "zero_one":
         return ["expert", "switching"]
     return [kind for kind in KINDS if kind != "features" or job.roles.features]
@@ -61,8 +63,8 @@ def find_oracle(job: Job, loss: Loss, played: Played, kind: str, switches: int) 
         raise HedgerowError(f"unknown oracle {kind!r}; choose from {listing(KINDS)}.")
     if kind not in applicable(job, loss):
         raise HedgerowError(
-            f"this replay has the oracles {listing(applicable(job, loss))}: mixtures need a convex "
-            "loss, and the features oracle needs `features`."
+            f"this replay has the oracles {listing(applicable(job, loss)) or None}: mixtures need a "
+            "convex loss, the features oracle needs `features`, and quantiles have none."
         )
     scored = ~np.isnan(played.loss)
     if not scored.any():

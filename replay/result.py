@@ -1,12 +1,18 @@
 """What a replay came to."""
 
+import copy
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
+from hedgerow.core.errors import HedgerowError
 from hedgerow.core.lanes import Vector
+from hedgerow.ensemble.combiner import Rule
+from hedgerow.ensemble.distribution import Bernoulli, GaussianMixture
 from hedgerow.ensemble.recipe import Recipe
+from hedgerow.ensemble.tables import Played
 from hedgerow.experts.failures import Failure
 from hedgerow.replay.job import Job
 from hedgerow.replay.oracles import Oracle, applicable, find_oracle
@@ -18,17 +24,31 @@ class Result:
 
     def __init__(self, job: Job, recipe: Recipe) -> None:
         self.job, self.recipe = job, recipe
-        self.played = job.play(recipe)
+        self.played = self._play(weights=False)
+
+    def _play(self, weights: bool) -> Played:
+        return self.job.play(self.recipe, weights)
+
+    def under(self, rule: Rule | str) -> "Result":
+        """Replay the same forecasts under another rule. Models are not run again."""
+        twin = copy.copy(self)
+        for cached in ("steps", "weights", "ensembles"):
+            vars(twin).pop(cached, None)
+        twin.recipe = self.recipe.under(rule)
+        twin.recipe.require_prior_within(self.job.names)
+        twin.played = twin._play(weights=False)
+        return twin
 
     @cached_property
     def steps(self) -> pl.DataFrame:
         """The role columns, then `prediction`, `loss`, and `regret` so far in the row's series.
 
+        With `coverage` there are `lower` and `upper`, null until they are finite.
         A rule with an offset, or bounds, adds `offset`; a rule with a distribution adds `std`.
         """
         played = {
             name: values
-            for name in ("prediction", "loss", "regret", "offset", "std")
+            for name in ("prediction", "lower", "upper", "loss", "regret", "offset", "std")
             if (values := getattr(self.played, name)) is not None
         }
         results = [pl.Series(name, values, nan_to_null=True) for name, values in played.items()]
@@ -37,7 +57,7 @@ class Result:
     @cached_property
     def weights(self) -> pl.DataFrame:
         """The weight that each expert had in each forecast."""
-        weights = self.job.play(self.recipe, weights=True).weights
+        weights = self._play(weights=True).weights
         assert weights is not None
         return self.job.by_expert(weights.T)
 
@@ -79,6 +99,26 @@ class Result:
         found = [self.oracle(kind, switches) for kind in kinds]
         return summarise(self.job, self.recipe, self.played, found)
 
+    def distribution(self, quantiles: Sequence[float] = (0.05, 0.5, 0.95)) -> pl.DataFrame:
+        """Return each row's predictive `quantiles`, `log_score` and `pit`, under BMA or Stacking."""
+        played = self._play(weights=True)
+        if played.weights is None or played.deviations is None:
+            raise HedgerowError(
+                f"rule {self.recipe.rule.name!r} has no predictive distribution. Use 'bma' or "
+                "'stacking', or ask for intervals with `coverage`."
+            )
+        means, y = np.column_stack(list(self.job.forecasts.values())), self.job.outcomes
+        experts = slice(means.shape[1])
+        spread: Bernoulli | GaussianMixture = (
+            Bernoulli(played.prediction)
+            if self.recipe.loss.probabilities
+            else GaussianMixture(played.weights[:, experts], means, played.deviations[:, experts])
+        )
+        low, high = self.recipe.low, self.recipe.high
+        columns = {f"q{level:g}": spread.quantile(level).clip(low, high) for level in quantiles}
+        columns |= {"log_score": -spread.log_density(y), "pit": spread.cdf(y)}
+        return pl.DataFrame(columns, nan_to_null=True)
+
     def oracle(self, kind: str = "expert", switches: int = 1) -> Oracle:
         """Return the best forecaster of a kind in hindsight, with the regret against it.
 
@@ -90,7 +130,7 @@ class Result:
         return find_oracle(self.job, self.recipe.loss, self.played, kind, switches)
 
     def _expert_losses(self) -> list[Vector]:
-        return [self.recipe.loss(it, self.job.outcomes) for it in self.job.forecasts.values()]
+        return [self.job.losses(it, self.recipe.loss) for it in self.job.forecasts.values()]
 
     def __repr__(self) -> str:
         return str(self.summary())

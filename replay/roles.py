@@ -1,29 +1,17 @@
-"""Decides what each column of a table is for, and refuses a guess that is plainly wrong."""
+"""Decides what each column of a table is for."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from hedgerow.core.errors import HedgerowError, listing
-from hedgerow.core.lanes import Vector
 from hedgerow.experts.pool import Experts, by_name
+from hedgerow.replay.layout import Layout
 from hedgerow.streams import dates
 from hedgerow.streams.cells import holds_numbers
-from hedgerow.streams.names import expand, find, folded
-from hedgerow.streams.schedule import Schedule
-
-NEVER_FORECASTS = frozenset({
-    "year", "yr", "quarter", "month", "week", "weekday", "day", "hour", "date", "time", "timestamp",
-    "step", "row", "index", "id", "horizon", "lead", "lat", "latitude", "lon", "longitude",
-    "elevation", "altitude",
-})  # fmt: skip
-FEWEST_TO_COUNT = 5
-MANY_SERIES = 3
-GLANCE = 256
-"""Steps looked at first. Nearly every column is cleared by these."""
+from hedgerow.streams.long import Long
+from hedgerow.streams.names import expand, find
 
 
 @dataclass(frozen=True)
@@ -35,48 +23,64 @@ class Roles:
     by: list[str]
     known_at: str | None
     delay: Any
-    experts: dict[str, Any] | None
+    experts: dict[str, Any] | None = None
     """Columns and models by name. None asks for the default pool of learners."""
-    features: list[str]
-    guessed: bool
+    features: list[str] = field(default_factory=list)
+    guessed: bool = False
     """Whether the experts were picked by default."""
-    unused: list[str]
+    unused: list[str] = field(default_factory=list)
+    level: str | None = None
 
     @property
     def kept(self) -> list[str]:
         """The columns that are copied to the results."""
-        names = [self.time, *self.by, self.known_at, self.target]
+        names = [self.time, *self.by, self.known_at, self.level, self.target]
         return list(dict.fromkeys(name for name in names if name is not None))
 
 
-def as_list(names: str | Sequence[str] | None) -> list[str]:
-    """Take one name, several or none."""
-    return [names] if isinstance(names, str) else list(names or ())
-
-
-def assign(
-    table: pl.DataFrame,
-    *,
-    target: str,
-    time: str | None,
-    by: str | Sequence[str] | None,
-    known_at: str | None,
-    delay: Any,
-    experts: Experts | None,
-    features: str | Sequence[str] | None,
-    ignore: str | Sequence[str] | None,
-) -> Roles:
-    """Match the user's names to columns, and pick by default what was not named."""
-    columns = table.columns
-    target = find(target, columns, "target")
-    time = None if time is None else find(time, columns, "time")
-    known_at = None if known_at is None else find(known_at, columns, "known_at")
-    keys = expand(as_list(by), columns, "by")
+def _assign_task_columns(columns: list[str], layout: Layout) -> Roles:
+    target = find(layout.target, columns, "target")
+    time = None if layout.time is None else find(layout.time, columns, "time")
+    known_at = None if layout.known_at is None else find(layout.known_at, columns, "known_at")
+    keys = expand(layout.by, columns, "by")
     if target in (time, known_at, *keys):
         raise HedgerowError(f"{target!r} is the target, so it cannot also order or group the rows.")
-    ignored = set(expand(as_list(ignore), columns, "ignore"))
-    lag = delay if isinstance(delay, str) else None
-    taken = {target, time, known_at, lag, *keys, *ignored}
+    return Roles(target, time, keys, known_at, layout.delay)
+
+
+def assign_long(table: pl.DataFrame, layout: Layout) -> tuple[Roles, Long, str]:
+    """Return a long table's roles, the table, and its column of values."""
+    if not (layout.expert_column and layout.value_column and layout.time):
+        raise HedgerowError(
+            "a long table needs `expert_column`, `value_column` and `time` (--expert-column, "
+            "--value-column, --time). A task is the rows that share `time` and `by`."
+        )
+    columns = table.columns
+    roles = _assign_task_columns(columns, layout)
+    values = find(layout.value_column, columns, "value_column")
+    level = layout.quantile_column and find(layout.quantile_column, columns, "quantile_column")
+    long = Long(table, find(layout.expert_column, columns, "expert_column"))
+    if len({values, level, long.expert_column, *roles.kept}) < 3 + len(roles.kept):
+        raise HedgerowError("the expert, value and quantile columns can have no other role.")
+    ignored = set(expand(layout.ignore, [*long.names, *columns], "ignore"))
+    free = [name for name in long.names if name not in ignored]
+    named = _named_experts(layout.experts or ["*"], long.names, free, ignored) if free else {}
+    if layout.features or not named or not all(isinstance(it, str) for it in named.values()):
+        raise HedgerowError(
+            f"a long table's experts are names in its column {long.expert_column!r}, and at least "
+            "one must be left. It takes no models or features."
+        )
+    used = {values, level, long.expert_column, *roles.kept}
+    unused = [name for name in columns if name not in used and name != layout.delay]
+    return replace(roles, experts=named, unused=unused, level=level), long, values
+
+
+def assign(table: pl.DataFrame, layout: Layout) -> Roles:
+    """Match the user's names to columns, and pick by default what was not named."""
+    columns, experts, features = table.columns, layout.experts, layout.features
+    roles = _assign_task_columns(columns, layout)
+    target, ignored = roles.target, set(expand(layout.ignore, columns, "ignore"))
+    taken = {layout.delay, *roles.kept, *ignored}
     free = [name for name in columns if name not in taken]
     guessed = experts is None and features is None
     named = None
@@ -94,9 +98,7 @@ def assign(
     if features is not None and not has_models:
         raise HedgerowError("`features` are for models, and `experts` names none.")
     if features is not None:
-        inputs = [
-            it for it in expand(as_list(features), columns, "features", free) if it not in ignored
-        ]
+        inputs = [it for it in expand(features, columns, "features", free) if it not in ignored]
     else:
         inputs = [it for it in free if has_models and not dates.readings(table[it])]
     if target in (*forecasts, *inputs):
@@ -105,7 +107,7 @@ def assign(
         )
     used = {*forecasts, *inputs}
     unused = [name for name in free if name not in used]
-    return Roles(target, time, keys, known_at, delay, named, inputs, guessed, unused)
+    return replace(roles, experts=named, features=inputs, guessed=guessed, unused=unused)
 
 
 def _named_experts(
@@ -122,67 +124,3 @@ def _named_experts(
         else:
             named[name] = find(expert, columns, "experts")
     return named
-
-
-def refuse_non_forecasts(columns: dict[str, Vector], outcomes: Vector, schedule: Schedule) -> None:
-    """Raise if a column that was picked by default is plainly no forecast."""
-    steps = np.arange(min(len(outcomes), GLANCE))
-    rows, starts = schedule.rows(steps), schedule.starts
-    within = ~np.isin(steps[1:], starts[: GLANCE + 1])
-    moves = np.diff(np.array([column[rows] for column in columns.values()]))[:, within]
-    whole = (moves % 1 == 0).all(axis=1) & ((moves >= 0).all(axis=1) | (moves <= 0).all(axis=1))
-    still: Any = ~(np.abs(moves) > 0).any(axis=1)
-    reasons = {}
-    for (name, column), may_count, may_be_fixed in zip(columns.items(), whole, still, strict=True):
-        if folded(name) in NEVER_FORECASTS or folded(name).endswith("_id"):
-            reason = (
-                None if _follows(column, outcomes) else "is named like an index or a coordinate"
-            )
-        else:
-            reason = None
-        if may_count and _counts(column, schedule) and not _follows(column, outcomes):
-            reason = "is a counter"
-        if may_be_fixed and _is_fixed(column, schedule):
-            reason = "never changes within a series"
-        if reason:
-            reasons[name] = reason
-    if reasons:
-        found = "; ".join(f"{name!r} {reason}" for name, reason in list(reasons.items())[:8])
-        raise HedgerowError(
-            f"not every numeric column looks like a forecast: {found}. Give such a column a role "
-            f"(`time`, `by`), leave it out with `ignore` (--ignore {','.join(reasons)!r}), or name "
-            "the forecasts in `experts` (--experts)."
-        )
-
-
-def _moves(column: Vector, schedule: Schedule) -> Vector:
-    ordered = column if schedule.order is None else column[schedule.order]
-    return np.delete(np.diff(ordered), schedule.starts[1:-1] - 1)
-
-
-def _counts(column: Vector, schedule: Schedule) -> bool:
-    """Tell whether a column steps by a whole number, one way, and mostly by the same."""
-    moves = _moves(column, schedule)
-    moves = moves[moves != 0]
-    if len(moves) + 1 < FEWEST_TO_COUNT or (moves % 1 != 0).any():
-        return False
-    return bool(
-        abs(np.sign(moves).sum()) == len(moves) and np.mean(moves == np.median(moves)) > 0.5
-    )
-
-
-def _is_fixed(column: Vector, schedule: Schedule) -> bool:
-    series = len(schedule.starts) - 1
-    if series < MANY_SERIES:
-        return False
-    moves = _moves(column, schedule)
-    values = column[~np.isnan(column)]
-    return bool(
-        np.sum(moves == 0) >= series and not (np.abs(moves) > 0).any() and np.ptp(values) > 0
-    )
-
-
-def _follows(column: Vector, outcomes: Vector) -> bool:
-    """Tell whether a column is nearer the outcomes than their own mean is."""
-    both = ~np.isnan(column - outcomes)
-    return bool(both.any() and np.mean((column - outcomes)[both] ** 2) < np.var(outcomes[both]))

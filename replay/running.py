@@ -9,8 +9,11 @@ from hedgerow.ensemble.combiner import Rule
 from hedgerow.ensemble.recipe import Bounds, Recipe
 from hedgerow.experts.pool import Experts
 from hedgerow.replay.job import Job, choose_loss
+from hedgerow.replay.layout import Layout
+from hedgerow.replay.long import run_long
 from hedgerow.replay.result import Result
-from hedgerow.replay.roles import as_list, assign
+from hedgerow.replay.roles import assign
+from hedgerow.streams.joining import with_outcomes
 from hedgerow.streams.sources import read
 from hedgerow.streams.timing import Delay
 
@@ -29,10 +32,16 @@ def run(
     delay: Delay | None = None,
     known_at: str | None = None,
     bounds: Bounds | None = None,
+    coverage: float | None = None,
+    expert_column: str | None = None,
+    value_column: str | None = None,
+    quantile_column: str | None = None,
+    outcomes: Any = None,
     row_order: bool = False,
     date_format: str | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8-sig",
+    sheet: str | None = None,
 ) -> Result:
     """Forecast every row of a table from only the outcomes known at its time.
 
@@ -53,28 +62,33 @@ def run(
             such as "2d", or a column of either.
         known_at: The column that says when each outcome is known; null means never.
         bounds: (low, high) for the combined forecast.
+        coverage: The share of outcomes that intervals should hold, as in 0.9.
+        expert_column: In a long table, the column of experts' names. `experts` and `ignore` then
+            choose among those names, and a task is the rows that share `time` and `by`.
+        value_column: In a long table, the column of forecasts.
+        quantile_column: In a long table of quantile forecasts, the column of levels.
+        outcomes: A second table that holds the target, joined on `by` and on `time` or `known_at`.
         row_order: Confirms that, with no `time`, the rows are in order whatever their dates say.
         date_format: How dates are spelt, where that is ambiguous, as in "%d/%m/%Y".
         decimal: A text file's decimal mark, where that is ambiguous.
         encoding: A text file's encoding.
+        sheet: A workbook's sheet, where several name the target.
 
     >>> table = {"y": [10.0, 12.0, None], "a": [10.5, 12.5, 13.5], "b": [8.5, 9.0, 10.0]}
-    >>> run(table, "y", rule="mlpol").steps["prediction"].to_list()
-    [9.5, 12.5, 13.076923076923077]
+    >>> run(table, "y", rule="mlpol").steps["prediction"].round(2).to_list()
+    [9.5, 12.5, 12.9]
     """
-    table = read(data, target=target, keys=as_list(by), encoding=encoding, decimal=decimal)
+    layout = Layout.among(locals())
+    keys = [*layout.by, *filter(None, [expert_column])]
+    reading: dict[str, Any] = {"keys": keys, "encoding": encoding, "decimal": decimal}
+    table = read(data, target=target if outcomes is None else time, sheet=sheet, **reading)
     if table.is_empty():
         raise HedgerowError("the table has no rows.")
-    roles = assign(
-        table,
-        target=target,
-        time=time,
-        by=by,
-        known_at=known_at,
-        delay=delay,
-        experts=experts,
-        features=features,
-        ignore=ignore,
-    )
-    recipe = Recipe(rule, choose_loss(loss, table[roles.target]), bounds)
-    return Result(Job.prepare(table, roles, recipe, row_order, date_format), recipe)
+    if outcomes is not None:
+        observed = read(outcomes, target=target, **reading)
+        table = with_outcomes(table, observed, target, time, layout.by, known_at, date_format)
+    if layout.is_long:
+        return run_long(table, layout, rule, loss, bounds, coverage)
+    roles = assign(table, layout)
+    recipe = Recipe(rule, choose_loss(loss, table[roles.target]), bounds, coverage)
+    return Result(Job.of_wide(table, roles, recipe, layout), recipe)

@@ -26,6 +26,19 @@ class Accuracy(Figures):
     rows: int
     mean_loss: float
     rmse: float
+    wis: float | None
+    """For quantiles, the weighted interval score: twice the mean pinball loss."""
+
+
+class Intervals(Figures):
+    """How the intervals did, over the rows that have one and an outcome."""
+
+    wanted: float
+    rows: int
+    coverage: float
+    width: float
+    interval_score: float
+    """The width, plus 2 / (1 - wanted) times the distance by which the outcome fell outside."""
 
 
 class Hindsight(Figures):
@@ -49,6 +62,7 @@ class Summary(Figures):
     """Rows that have an outcome, but in which every expert slept."""
     mean_loss: float
     rmse: float
+    wis: float | None
     regret: float
     """With many series, the sum of each one's regret against its own best expert."""
     best_expert: str | None
@@ -56,6 +70,9 @@ class Summary(Figures):
     best: Accuracy | None
     ensemble_on_best_rows: Accuracy | None
     plain_mean: Accuracy
+    intervals: Intervals | None
+    calibration: dict[float, float]
+    """For quantiles: by level, the share of outcomes at or below the forecast."""
     oracles: dict[str, Hindsight]
     weights: dict[str, float]
     """In the last forecast, averaged over the series; largest first."""
@@ -74,37 +91,67 @@ class Summary(Figures):
     __repr__ = __str__
 
 
-def accuracy(forecasts: Vector, outcomes: Vector, recipe: Recipe) -> Accuracy:
+def accuracy(forecasts: Vector, job: Job, recipe: Recipe) -> Accuracy:
     """Score the rows that have both a forecast and an outcome."""
-    both = ~np.isnan(forecasts - outcomes)
+    errors = forecasts - job.outcomes
+    both = ~np.isnan(errors)
     if not both.any():
-        return Accuracy(rows=0, mean_loss=math.nan, rmse=math.nan)
-    forecasts, outcomes = forecasts[both], outcomes[both]
+        return Accuracy(rows=0, mean_loss=math.nan, rmse=math.nan, wis=None)
+    mean_loss = job.losses(forecasts, recipe.loss)[both].mean()
     return Accuracy(
-        rows=len(outcomes),
-        mean_loss=recipe.loss(forecasts, outcomes).mean(),
-        rmse=math.sqrt(np.mean((forecasts - outcomes) ** 2)),
+        rows=both.sum(),
+        mean_loss=mean_loss,
+        rmse=math.sqrt(np.mean(errors[both] ** 2)) if job.levels is None else math.nan,
+        wis=None if job.levels is None else 2 * mean_loss,
     )
+
+
+def loss_name(job: Job, recipe: Recipe) -> str:
+    """Spell the loss. Quantiles have the pinball loss of each level."""
+    return str(recipe.loss) if job.levels is None else "pinball"
+
+
+def _intervals(job: Job, recipe: Recipe, played: Played) -> Intervals | None:
+    if recipe.coverage is None or played.lower is None or played.upper is None:
+        return None
+    scored = ~np.isnan(played.lower + job.outcomes)
+    y, lower, upper = job.outcomes[scored], played.lower[scored], played.upper[scored]
+    outside, rows = np.maximum(lower - y, y - upper).clip(0), len(y) or math.nan
+    return Intervals(
+        wanted=recipe.coverage,
+        rows=len(y),
+        coverage=np.count_nonzero(outside == 0) / rows,
+        width=(upper - lower).sum() / rows,
+        interval_score=(upper - lower + 2 / (1 - recipe.coverage) * outside).sum() / rows,
+    )
+
+
+def _calibration(job: Job, played: Played) -> dict[float, float]:
+    if job.levels is None:
+        return {}
+    rows = pl.DataFrame({"level": job.levels, "below": job.outcomes <= played.prediction})
+    shares = rows.filter(~np.isnan(played.loss)).group_by("level").mean().sort("level")
+    return dict(shares.iter_rows())
 
 
 def summarise(job: Job, recipe: Recipe, played: Played, oracles: list[Oracle]) -> Summary:
     """Gather a replay's figures."""
     names, outcomes = list(job.forecasts), job.outcomes
     regrets, _, awake, last_weights = played.totals[:, :, : len(names)].transpose(1, 0, 2)
-    ensemble = accuracy(played.prediction, outcomes, recipe)
+    ensemble = accuracy(played.prediction, job, recipe)
     best_expert = best = on_best_rows = None
     if ensemble.rows:
         best_expert = names[np.where(awake.sum(axis=0), regrets.sum(axis=0), -math.inf).argmax()]
         theirs = job.forecasts[best_expert]
-        best = accuracy(theirs, outcomes, recipe)
+        best = accuracy(theirs, job, recipe)
         ours = np.where(np.isnan(theirs), math.nan, played.prediction)
-        on_best_rows = accuracy(ours, outcomes, recipe)
+        on_best_rows = accuracy(ours, job, recipe)
     plain = job.by_expert(list(job.forecasts.values())).mean_horizontal().to_numpy()
     weights = zip(names, last_weights.mean(axis=0).tolist(), strict=True)
     no_outcome = int(np.isnan(outcomes).sum())
     return Summary(
         rule=str(recipe.rule),
-        loss=str(recipe.loss),
+        loss=loss_name(job, recipe),
         target=job.roles.target,
         rows=len(outcomes),
         scored=ensemble.rows,
@@ -112,11 +159,14 @@ def summarise(job: Job, recipe: Recipe, played: Played, oracles: list[Oracle]) -
         no_forecast=len(outcomes) - no_outcome - ensemble.rows,
         mean_loss=ensemble.mean_loss,
         rmse=ensemble.rmse,
+        wis=ensemble.wis,
+        intervals=_intervals(job, recipe, played),
+        calibration=_calibration(job, played),
         regret=played.total_regret,
         best_expert=best_expert,
         best=best,
         ensemble_on_best_rows=on_best_rows,
-        plain_mean=accuracy(plain.clip(recipe.low, recipe.high), outcomes, recipe),
+        plain_mean=accuracy(plain.clip(recipe.low, recipe.high), job, recipe),
         oracles={
             it.kind: Hindsight(**{name: getattr(it, name) for name in Hindsight.model_fields})
             for it in oracles
@@ -145,7 +195,11 @@ def _series(job: Job, played: Played, regrets: Vector, awake: Vector) -> pl.Data
             "key": job.keys().to_struct(),
             "scored": scored.astype(int),
             "mean_loss": total(played.loss) * per_row,
-            "rmse": np.sqrt(total((played.prediction - job.outcomes) ** 2) * per_row),
+            **(
+                {"rmse": np.sqrt(total((played.prediction - job.outcomes) ** 2) * per_row)}
+                if job.levels is None
+                else {"wis": 2 * total(played.loss) * per_row}
+            ),
             "regret": regrets.max(axis=1),
             "best_expert": best.set(pl.Series(scored == 0), None),
         }

@@ -23,18 +23,46 @@ def describe(summary: Summary) -> str:
     return "\n\n".join(filter(None, sections))
 
 
+def headline(summary: Summary) -> str:
+    """Name the figure to lead with."""
+    return "rmse" if summary.wis is None else "wis"
+
+
+def _intervals(summary: Summary) -> str:
+    found = summary.intervals
+    if found is None:
+        return ""
+    if not found.rows:
+        return f"none yet: there have been too few errors for a finite {100 * found.wanted:g}% interval"
+    return (
+        f"{100 * found.wanted:g}% intervals held {found.coverage:.1%} of {found.rows:,} outcomes; mean "
+        f"width {number(found.width)}, interval score {number(found.interval_score)}"
+    )
+
+
+def _calibration(summary: Summary) -> str:
+    levels = list(summary.calibration)
+    few = [levels[round(i * (len(levels) - 1) / 8)] for i in range(9)] if levels else []
+    return ", ".join(f"{it:g}: {summary.calibration[it]:.3f}" for it in dict.fromkeys(few))
+
+
 def _accuracies(summary: Summary) -> str:
     if summary.best is None or summary.ensemble_on_best_rows is None:
         return "No row has both a forecast and an outcome, so nothing was scored."
     rows = [
-        ("ensemble", Accuracy(rows=summary.scored, mean_loss=summary.mean_loss, rmse=summary.rmse)),
+        (
+            "ensemble",
+            Accuracy(
+                rows=summary.scored, **summary.model_dump(include={"mean_loss", "rmse", "wis"})
+            ),
+        ),
         ("plain mean", summary.plain_mean),
         (f"best expert: {summary.best_expert}", summary.best),
     ]
     if summary.best.rows < summary.scored:
         rows.append(("ensemble on that expert's rows", summary.ensemble_on_best_rows))
-    cells = [(label, it.rmse, it.mean_loss, it.rows) for label, it in rows]
-    return columns(("", "RMSE", "mean loss", "rows"), cells)
+    cells = [(label, getattr(it, headline(summary)), it.mean_loss, it.rows) for label, it in rows]
+    return columns(("", headline(summary).upper(), "mean loss", "rows"), cells)
 
 
 def _oracles(summary: Summary) -> str:
@@ -48,12 +76,17 @@ def _series(summary: Summary) -> str:
     rows = [
         (
             " ".join(map(str, it["key"].values())),
-            *(it[name] for name in ("rmse", "mean_loss", "scored", "regret", "best_expert")),
+            *(
+                it[name]
+                for name in (headline(summary), "mean_loss", "scored", "regret", "best_expert")
+            ),
         )
         for it in summary.series[:MOST_SERIES]
     ]
     label = " ".join(summary.series[0]["key"])
-    table = columns((label, "RMSE", "mean loss", "rows", "regret", "best expert"), rows)
+    table = columns(
+        (label, headline(summary).upper(), "mean loss", "rows", "regret", "best expert"), rows
+    )
     rest = len(summary.series) - MOST_SERIES
     return table + (f"\n  and {rest:,} more series (--json lists them all)" if rest > 0 else "")
 
@@ -65,6 +98,8 @@ def _notes(summary: Summary) -> str:
     skipped = [(summary.no_outcome, "with no outcome"), (summary.no_forecast, "with no forecast")]
     notes = {
         "Regret": f"{number(summary.regret)} ({side} {rival})" if summary.scored else "",
+        "Intervals": _intervals(summary),
+        "Below level": _calibration(summary),
         "Last weights": ", ".join(leaders),
         "Experts": _names(summary.experts),
         "Features": _names(summary.features),

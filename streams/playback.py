@@ -4,13 +4,14 @@ import contextvars
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass
 from typing import Any
 
 import numba
 import numpy as np
 
 from hedgerow.core.kernel import Kernel, address, inner
-from hedgerow.core.lanes import Indices, Vector, present
+from hedgerow.core.lanes import Indices, Vector, lanes, present
 from hedgerow.core.memory import after, given, prefetch, vector_at, with_ticket
 from hedgerow.core.state import State, aligned
 from hedgerow.streams.schedule import Schedule
@@ -52,13 +53,20 @@ class Player(State):
         """Record what a series came to."""
 
 
+@dataclass(frozen=True)
+class Packed:
+    """A contiguous matrix whose rows are laid out as a player's inputs, padding included."""
+
+    matrix: Vector
+
+
 class RejectedRowError(Exception):
     """A player did not accept a row. The caller knows the names needed to explain why."""
 
 
 def play(
     player: Player,
-    columns: Sequence[Vector],
+    columns: Sequence[Vector] | Packed,
     outcomes: Vector,
     schedule: Schedule,
     outputs: Sequence[Vector | None],
@@ -66,12 +74,11 @@ def play(
 ) -> None:
     """Play each series from the player's present state, and leave it as the last series ends."""
     rows, count = len(outcomes), len(schedule.starts) - 1
-    if any(column.shape != (rows,) or column.dtype != np.float64 for column in columns):
-        raise TypeError("each column must be a float64 vector as long as the outcomes")
-    sources = np.array([(address(it), it.strides[0] // 8) for it in columns], dtype=np.int64)
+    block, width = (1, 0) if isinstance(columns, Packed) else (BLOCK, len(columns))
+    sources = _sources(columns, rows)
     targets = np.array([0 if it is None else address(it) for it in outputs], dtype=np.int64)
     fresh = player.copy()
-    room = schedule.most_pending + BLOCK
+    room = schedule.most_pending + block
     held = np.empty(BLOCK if schedule.due is None else rows, dtype=np.int64)
 
     def run(worker: Player, first: int, end: int, control: Indices) -> bool:
@@ -79,20 +86,29 @@ def play(
         tickets.reshape(room, -1)[:] = fresh.ticket
         free = np.arange(room, dtype=np.int64) * len(fresh.ticket)
         accepted: bool = _play(
-            worker, fresh.learnt, len(fresh.learnt), sources, len(columns), outcomes, importance,
+            worker, fresh.learnt, len(fresh.learnt), sources, width, block, outcomes,
+            importance,
             schedule.order, schedule.starts, first, end, schedule.arrivals, schedule.due,
             tickets, free, room, held if schedule.due is not None else held.copy(), targets,
             control,
         )  # fmt: skip
         return accepted
 
-    if rows * max(len(columns), 10) < LONG_JOB:
+    if rows * max(len(fresh.ticket), 10) < LONG_JOB:
         accepted = run(player, 0, count, np.zeros(2, dtype=np.int64))
     else:
         _play.entry(type(player), nogil=True)  # compile here, where Ctrl-C is heard
         accepted = _run_on_threads(run, player, schedule)
     if not accepted:
         raise RejectedRowError
+
+
+def _sources(columns: Sequence[Vector] | Packed, rows: int) -> Indices:
+    """Return where each column, or the packed matrix, begins, and the cells from row to row."""
+    arrays = [columns.matrix] if isinstance(columns, Packed) else columns
+    if any(len(it) != rows or it.dtype != np.float64 for it in arrays):
+        raise TypeError("each column must be of float64, and as long as the outcomes")
+    return np.array([(address(it), it.strides[0] // 8) for it in arrays], dtype=np.int64)
 
 
 def _run_on_threads(run: Callable[..., bool], player: Player, schedule: Schedule) -> bool:
@@ -121,6 +137,10 @@ def _load(
     count: int,
 ) -> None:  # fmt: skip
     """Copy `count` steps from the columns into the tickets at `slots`."""
+    if width == 0 and count == 1:
+        row = after(vector_at(sources[0]), (order[start] if given(order) else start) * sources[1])
+        for k in lanes(sources[1]):
+            after(first_cell, slots[0])[k] = row[k]
     for k in range(width):
         column, stride = vector_at(sources[2 * k]), sources[2 * k + 1]
         if given(order):
@@ -136,8 +156,8 @@ def _load(
 
 @Kernel
 def _play(
-    player: Player, fresh: Vector, cells: int, sources: Indices, width: int, outcomes: Vector,
-    importance: Vector, order: Indices, starts: Indices, first: int, end: int, arrivals: Indices,
+    player: Player, fresh: Vector, cells: int, sources: Indices, width: int, block: int,
+    outcomes: Vector, importance: Vector, order: Indices, starts: Indices, first: int, end: int, arrivals: Indices,
     due: Indices, tickets: Vector, free: Indices, spare: int, held: Indices, outputs: Indices,
     control: Indices,
 ) -> bool:  # fmt: skip
@@ -147,8 +167,8 @@ def _play(
     for series in range(first, end):
         for cell in range(cells):
             player.learnt[cell] = fresh[cell]
-        for start in range(starts[series], starts[series + 1], BLOCK):
-            count = starts[series + 1] - start if starts[series + 1] - start < BLOCK else BLOCK
+        for start in range(starts[series], starts[series + 1], block):
+            count = starts[series + 1] - start if starts[series + 1] - start < block else block
             base = 0 if late else start
             for step in range(start, start + count):
                 spare -= 1

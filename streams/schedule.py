@@ -10,7 +10,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hedgerow.core.kernel import Kernel
-from hedgerow.core.lanes import Indices, Vector
+from hedgerow.core.lanes import Indices, Vector, present
+from hedgerow.streams.factors import run_starts
 
 
 @dataclass(frozen=True)
@@ -77,14 +78,12 @@ def arrange(rows: int, keys: Sequence[pl.Series], time: pl.Series | None) -> Sch
             return whole
         return Schedule(whole.starts, _stable_order([time]))
     table = pl.DataFrame({str(i): key for i, key in enumerate(keys)})
-    changed = pl.any_horizontal(pl.all().ne_missing(pl.all().shift())) | (pl.row_index() == 0)
-    starts = table.select(changed.arg_true()).to_series()
-    order = None
+    starts, order = run_starts(table), None
     together = table[starts].n_unique() == len(starts)
-    if not together or (time is not None and not _rises(time.to_numpy(), starts.to_numpy(), False)):
+    if not together or (time is not None and not _rises(time.to_numpy(), starts, False)):
         order = _stable_order([*keys] if time is None else [*keys, time])
-        starts = table[order].select(changed.arg_true()).to_series()
-    return Schedule(np.append(starts.to_numpy().astype(np.int64), rows), order)
+        starts = run_starts(table[order])
+    return Schedule(np.append(starts, rows), order)
 
 
 def rises_strictly(values: pl.Series, schedule: Schedule) -> bool:
@@ -105,14 +104,15 @@ def with_arrivals(
     rows = slice(None) if schedule.order is None else schedule.order
     issued = time.to_numpy()[rows]
     usable = issued if known is None else np.maximum(issued, known.fill_null(0).to_numpy()[rows])
-    arrivals = np.flatnonzero(~np.isnan(outcomes)[rows])
+    outcomes = outcomes[rows]
+    arrivals = np.flatnonzero(~np.isnan(outcomes))
     firsts = np.searchsorted(arrivals, schedule.starts)
     if not _rises(usable[arrivals], firsts, False):
         series = np.repeat(np.arange(len(firsts) - 1), np.diff(firsts))
         arrivals = arrivals[_stable_order([pl.Series(series), pl.Series(usable[arrivals])])]
     due = np.empty(len(issued) + 1, dtype=np.int64)
     most_pending = _count_due(
-        _comparable(issued), _comparable(usable), arrivals, schedule.starts, firsts,
+        _comparable(issued), _comparable(usable), outcomes, arrivals, schedule.starts, firsts,
         len(firsts) - 1, due,
     )  # fmt: skip
     return Schedule(schedule.starts, schedule.order, arrivals, due, most_pending, time)
@@ -122,13 +122,14 @@ def with_arrivals(
 def _count_due(
     issued: Indices,
     usable: Indices,
+    outcomes: Vector,
     arrivals: Indices,
     starts: Indices,
     firsts: Indices,
     count: int,
     due: Indices,
 ) -> int:
-    most = 0
+    most = awaited = 0
     for series in range(count):
         arrived, end = firsts[series], firsts[series + 1]
         for step in range(starts[series], starts[series + 1]):
@@ -139,10 +140,9 @@ def _count_due(
                     break
                 arrived += 1
             due[step] = arrived
-            # Steps with no outcome are counted too, which errs on the safe side.
-            pending = step + 1 - starts[series] - (arrived - firsts[series])
-            if pending > most:
-                most = pending
+            awaited += present(outcomes[step])
+            if awaited - arrived > most:
+                most = awaited - arrived
     due[starts[count]] = firsts[count]
     return most
 

@@ -16,6 +16,7 @@ import polars as pl
 
 from hedgerow.core.errors import HedgerowError
 from hedgerow.streams.delimited import read_delimited
+from hedgerow.streams.workbooks import sheet_as_csv
 
 _INDEX = re.compile(r"|Unnamed: 0|__index_level_\d+__")
 _UNREADABLE = (pl.exceptions.PolarsError, csv.Error, EOFError, zlib.error, HedgerowError)
@@ -28,21 +29,23 @@ def read(
     keys: Collection[str] = (),
     encoding: str = "utf-8-sig",
     decimal: str | None = None,
+    sheet: str | None = None,
 ) -> pl.DataFrame:
     """Return `source` as a table, less any unnamed index column.
 
     Args:
-        source: A path (CSV, Parquet or JSON Lines; "-" for CSV on standard input), a polars or
+        source: A path (CSV, Parquet, JSON Lines or a workbook; "-" for CSV on standard input), a polars or
             pandas frame, a LazyFrame, a dict of columns, or an iterable of (x, y) such as a river
             dataset.
         target: The name for y. In a text file it also shows which line is the header.
         keys: Columns of a text file that are labels, however much they look like numbers.
         encoding: Of a text file.
         decimal: A text file's decimal mark, where its cells leave that open.
+        sheet: Of a workbook. By default, the one that names the target.
     """
     if isinstance(source, str | os.PathLike):
         try:
-            table = _read_file(Path(source).expanduser(), target, keys, encoding, decimal)
+            table = _read_file(Path(source).expanduser(), target, keys, encoding, decimal, sheet)
         except (UnicodeError, LookupError) as error:
             raise HedgerowError(
                 f"{source}: cannot read it as text ({error}). Save it as UTF-8, or name its "
@@ -69,15 +72,20 @@ def read(
 
 
 def _read_file(
-    path: Path, target: str | None, keys: Collection[str], encoding: str, decimal: str | None
+    path: Path,
+    target: str | None,
+    keys: Collection[str],
+    encoding: str,
+    decimal: str | None,
+    sheet: str | None,
 ) -> pl.DataFrame:
     name = path.name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
     if suffix in (".parquet", ".pq") or path.is_dir():
         path.stat()  # for the usual message if it is not there
         return pl.read_parquet(path, glob=False)
-    if suffix in (".xlsx", ".xls", ".ods"):
-        raise HedgerowError("spreadsheets are not read; save the sheet as CSV.")
+    if suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
+        return read_delimited(sheet_as_csv(path, sheet, target), target, keys, decimal)
     raw = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
     if name.endswith(".gz"):
         raw = gzip.decompress(raw)

@@ -11,6 +11,7 @@ class Fixed(Rule):
 
     name = "fixed"
     state = MeanState
+    learns = False
     weights: dict[str, NonNegativeFloat] | None = None
 
     _has_weight = field_validator("weights")(require_weight)

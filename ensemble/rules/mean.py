@@ -18,3 +18,4 @@ class Mean(Rule):
 
     name = "mean"
     state = MeanState
+    learns = False

@@ -59,3 +59,4 @@ class Median(Rule):
 
     name = "median"
     state = MedianState
+    learns = False

@@ -1,0 +1,43 @@
+"""What a replay is told about its table, validated once."""
+
+from datetime import timedelta
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from hedgerow.core.errors import HedgerowError, explain
+
+Names = Annotated[list[str], BeforeValidator(lambda it: [it] if isinstance(it, str) else it or [])]
+
+
+class Layout(BaseModel):
+    """Which columns are what. `replay.run` describes each field."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    target: str
+    time: str | None
+    by: Names
+    experts: Any
+    features: None | Names
+    ignore: Names
+    delay: int | float | str | timedelta | None
+    known_at: str | None
+    expert_column: str | None
+    value_column: str | None
+    quantile_column: str | None
+    row_order: bool
+    date_format: str | None
+
+    @classmethod
+    def among(cls, arguments: dict[str, Any]) -> "Layout":
+        """Pick the layout out of a call's arguments."""
+        try:
+            return cls(**{name: arguments[name] for name in cls.model_fields})
+        except ValidationError as error:
+            raise HedgerowError(f"{explain(error)}.") from None
+
+    @property
+    def is_long(self) -> bool:
+        """Whether the table has a row for each forecast."""
+        return bool(self.expert_column or self.value_column or self.quantile_column)
