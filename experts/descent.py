@@ -17,6 +17,8 @@ FIRST_STEP = 0.05
 LEAST_STEP = 1e-5
 META_STEP = 0.05
 META_MEMORY = 0.01
+TRACE_MEMORY = 0.995
+"""Below 1, or one bad move would outvote all later ones and keep a step shrinking for good."""
 
 
 class Descent(State):
@@ -104,4 +106,4 @@ class Descent(State):
             step = damping * self.steps[k]
             change = -step * self.gradient(x, slope, k)
             self.weights[k] += change
-            self.first[k] = self.first[k] * maximum(1.0 - step * x[k] * x[k], 0.0) + change
+            self.first[k] = self.first[k] * maximum(TRACE_MEMORY - step * x[k] * x[k], 0.0) + change

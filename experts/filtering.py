@@ -9,7 +9,7 @@ from hedgerow.core.lanes import Vector, add_up, lanes, present, where
 from hedgerow.core.state import part, scalar, vector
 from hedgerow.experts.belief import Belief
 from hedgerow.experts.learner import Linear, RegressionLearner
-from hedgerow.experts.moments import Moments
+from hedgerow.experts.moments import MOST_GROWTH, SETTLED, Moments, within
 from hedgerow.experts.state import LearnerState, dot
 
 SCALED_PRIOR = 30.0
@@ -34,21 +34,22 @@ class FilterState(LearnerState):
     recent = scalar()
 
     def predict(self, x: Vector) -> float:
-        return self.level + self.moments.trust * self.fit(x)
+        self.load(x)
+        return self.level + self.moments.trust * dot(self.belief.mean, self.row, self.size)
 
-    def fit(self, x: Vector) -> float:
+    def load(self, x: Vector) -> None:
         for k in lanes(self.size):
             self.row[k] = self.moments.filled(x, k) - self.origins[k]
-        return dot(self.belief.mean, self.row, self.size)
 
     def learn(self, x: Vector, outcome: float, importance: float) -> None:
         if present(self.prior):
             for i in range(self.size):
                 if self.belief.priors[i] == 0.0 and present(x[i]) and self.moments.used[i]:
                     self.belief.admit(i, self.prior)
+            self.load(x)
         else:
             self.follow_scales(x, outcome)
-        error = outcome - self.level - self.fit(x)
+        error = outcome - self.level - dot(self.belief.mean, self.row, self.size)
         expected = self.belief.observe(self.row, error, self.noise / importance)
         self.surprise = NOISE_MEMORY * self.surprise + error * error / expected
         self.recent = NOISE_MEMORY * self.recent + 1.0
@@ -72,6 +73,7 @@ class FilterState(LearnerState):
         """Move the belief on to the next row."""
 
     def follow_scales(self, x: Vector, outcome: float) -> None:
+        """Load a row, and fit the priors to it."""
         moments, belief = self.moments, self.belief
         if moments.rounds == 0.0 and moments.used[0]:
             self.level = outcome
@@ -81,8 +83,11 @@ class FilterState(LearnerState):
             self.origins[k] = where(first, moments.used[0] * x[k], self.origins[k])
         self.origins[0] = 0.0
         moments.observe(x)
+        self.load(x)
         for i in range(1, self.size):
-            reach = abs(moments.filled(x, i) - self.origins[i])
+            if moments.seen[i] > SETTLED and self.ranges[i] > 0.0:
+                self.row[i] = within(self.row[i], MOST_GROWTH * self.ranges[i])
+            reach = abs(self.row[i])
             if reach > 2.01 * self.ranges[i] + 1e-13 * abs(self.origins[i]) + 1e-100:
                 variance = SCALED_PRIOR / (reach * reach)
                 if reach > 1e4 * self.ranges[i]:
@@ -97,7 +102,7 @@ class FilterState(LearnerState):
 
     def deviation(self, x: Vector) -> float:
         """Return the standard deviation of the outcome about the forecast."""
-        self.fit(x)
+        self.load(x)
         variance = self.belief.variance(self.row) / self.belief.forgetting + self.noise
         if present(self.prior):
             unseen = 0.0

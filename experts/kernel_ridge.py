@@ -11,7 +11,18 @@ from typing import Annotated
 
 from pydantic import Field, PositiveFloat
 
-from hedgerow.core.lanes import Lanes, Vector, add_up, exp, lanes, largest, maximum, padded, present, where
+from hedgerow.core.lanes import (
+    Lanes,
+    Vector,
+    add_up,
+    exp,
+    lanes,
+    largest,
+    maximum,
+    padded,
+    present,
+    where,
+)
 from hedgerow.core.state import State, part, parts, scalar, vector
 from hedgerow.experts.belief import Belief
 from hedgerow.experts.learner import RegressionLearner, validated

@@ -1,10 +1,19 @@
 """Running means and spreads of the features: what frees a learner from their units and gaps."""
 
-from hedgerow.core.lanes import Lanes, Vector, add_up, lanes, minimum, present, sqrt, where
+from hedgerow.core.kernel import inner
+from hedgerow.core.lanes import Lanes, Vector, add_up, lanes, maximum, minimum, present, sqrt, where
 from hedgerow.core.state import State, scalar, vector
 
 SETTLED = 20.0
 """Rounds after which a feature that is mostly absent is taken for a sparse one."""
+MOST_GROWTH = 10.0
+"""What one row may multiply a settled spread by, so that a wild reading cannot mute a feature."""
+
+
+@inner
+def within(value: Lanes, most: Lanes) -> Lanes:
+    """Bring a value within `most` of zero."""
+    return maximum(minimum(value, most), -most)
 
 
 class Moments(State):
@@ -33,10 +42,10 @@ class Moments(State):
         """Return features with their gaps filled."""
         return where(present(x[k]), x[k], self.fills[k]) * self.used[k]
 
-    def standardise(self, x: Vector, out: Vector) -> None:
-        """Write features with their gaps filled, centred and scaled."""
+    def standardise(self, x: Vector, out: Vector, most: float) -> None:
+        """Write features with their gaps filled, centred, scaled and kept within `most`."""
         for k in lanes(self.size):
-            out[k] = (self.filled(x, k) - self.centres[k]) * self.scales[k]
+            out[k] = within((self.filled(x, k) - self.centres[k]) * self.scales[k], most)
 
     def observe(self, x: Vector) -> None:
         """Take in a row. Features are centred only if there is an intercept to make up for it."""
@@ -51,6 +60,8 @@ class Moments(State):
             self.ages[k] = age = where(born, age, 0.0)
             per_seen = where(born, 1.0 / seen, 0.0)
             step = where(here, x[k] - self.means[k], 0.0)
+            most = MOST_GROWTH * sqrt(self.squares[k])
+            step = where((seen > SETTLED) & (most > 0.0), within(step, most), step)
             self.means[k] = mean = self.means[k] + step * per_seen
             self.squares[k] = squares = self.squares[k] + step * step * (1.0 - per_seen)
             steady = (squares == 0.0) & (seen > 2.0)

@@ -59,9 +59,9 @@ class SGDState(LearnerState):
     slope_squares = scalar()
     recent = scalar()
 
-    def margin(self, x: Vector, weights: Vector) -> float:
+    def margin(self, x: Vector, weights: Vector, most: float) -> float:
         if self.scaled:
-            self.moments.standardise(x, self.standardised)
+            self.moments.standardise(x, self.standardised, most)
         else:
             for k in lanes(self.size):
                 self.standardised[k] = where(present(x[k]), x[k] * self.moments.used[k], 0.0)
@@ -69,7 +69,7 @@ class SGDState(LearnerState):
 
     def predict(self, x: Vector) -> float:
         descent = self.descent
-        margin = self.margin(x, descent.averages if descent.average else descent.weights)
+        margin = self.margin(x, descent.averages if descent.average else descent.weights, math.inf)
         margin -= (1.0 - self.moments.trust) * (margin - self.level)
         forecast: float = sigmoid(margin) if self.squashes else margin
         return forecast
@@ -77,7 +77,8 @@ class SGDState(LearnerState):
     def learn(self, x: Vector, outcome: float, importance: float) -> None:
         if self.scaled:
             self.observe(x, outcome)
-        margin = self.margin(x, self.descent.weights)
+        # Only a reading too wild for the moments to take in whole can lie beyond this.
+        margin = self.margin(x, self.descent.weights, sqrt(self.moments.rounds + 1.0))
         slope = self.loss.slope(margin, outcome)
         step, unit, reach = self.step, 1.0, 1.0
         if self.scaled:

@@ -6,6 +6,7 @@ from hedgerow.core.kernel import Kernel, inner
 from hedgerow.core.lanes import (
     WIDTH,
     Indices,
+    Lanes,
     Vector,
     add_up,
     lanes,
@@ -41,7 +42,7 @@ class LearnerState(State):
 @inner
 def dot(left: Vector, right: Vector, size: int) -> float:
     """Return the inner product."""
-    total = 0.0
+    total: Lanes = 0.0
     for k in lanes(size):
         total += left[k] * right[k]
     return add_up(total)

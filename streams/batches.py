@@ -23,6 +23,8 @@ def is_missing(value: object) -> bool:
 
 def one_outcome(y: object, loss: Loss, about: object = None) -> float:
     """Return an outcome as a float, NaN if it is missing."""
+    if type(y) is float and loss.accepts(y):
+        return y
     outcome = as_number(y)
     if outcome is None or not (loss.accepts(outcome) or math.isnan(outcome)):
         which = "" if about is None else f" for id {about!r}"
@@ -48,6 +50,8 @@ def one_label(y: Any) -> Hashable | None:
 
 def one_weight(w: object) -> float:
     """Return a sample weight as a float."""
+    if type(w) is float and w == 1.0:
+        return w
     weight = as_number(w)
     if weight is None or not weight >= 0:
         raise HedgerowError(f"w={w!r}: a weight is finite, and zero or more. Nothing was updated.")

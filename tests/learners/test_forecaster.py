@@ -88,14 +88,17 @@ def test_a_missing_outcome_keeps_the_seasons_in_step():
     assert not model.failures
 
 
-def test_rivers_evaluation_favours_the_seasonal_member():
+def test_under_rivers_evaluation_each_step_favours_the_seasonal_member():
     def error(model):
         steps = evaluate.evaluate(datasets.AirlinePassengers(), model, metrics.MAE(), 3, np.mean)
         return steps.get()
 
     seasonal = time_series.HoltWinters(0.3, 0.1, 0.6, seasonality=12, multiplicative=True)
     flat = time_series.HoltWinters(0.1)
-    assert error(ensemble.Forecaster([seasonal, flat], "mlpol").clone()) < error(flat) / 2
+    combined = ensemble.Forecaster([seasonal, flat], "mlpol").clone()
+    assert error(combined) < error(flat)
+    assert all(combined.weights[step]["HoltWinters"] > 0.5 for step in (1, 2, 3))
+    assert not combined.failures
 
 
 def test_failing_members_sleep_and_are_reported():

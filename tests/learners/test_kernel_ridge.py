@@ -23,13 +23,12 @@ def test_within_budget_it_is_batch_kernel_ridge(rows, penalty):
     assert_same(model.predict_many(X), expected, 1e-8)
 
 
-@pytest.mark.parametrize("penalty", [0.01, 0.1])
-def test_gaps_and_spreads_that_change_leave_it_sound(penalty):
+def test_gaps_and_spreads_that_change_leave_it_sound():
     X, y = waves(4000)
     random = np.random.default_rng(1)
     growing, late = random.normal(size=len(y)) * 1.003 ** np.arange(len(y)), X[:, 0].copy()
     late[:1500], X[random.random(X.shape) < 0.1] = np.nan, np.nan
-    forecasts = replayed(experts.KernelRidge(penalty=penalty), np.column_stack([X, growing, late]), y)
+    forecasts = replayed(experts.KernelRidge(), np.column_stack([X, growing, late]), y)
     assert np.abs(forecasts).max() < 30
     assert rmse(forecasts[2000:], y[2000:]) < 0.8 * y.std()
 

@@ -36,6 +36,20 @@ def test_a_feature_that_wakes_late_takes_a_bounded_step(name, before):
         assert np.abs(forecasts - y[9999:]).max() < 3
 
 
+@pytest.mark.parametrize("name", ["sgd", "rls", "kalman", "kernel ridge", "rls forgetting"])
+@pytest.mark.parametrize("trouble", ["wild reading", "change of scale"])
+def test_a_feature_is_still_heard_after_a_shock(name, trouble):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(5000, 3))
+    if trouble == "change of scale":
+        X[:1000, 0] *= 1e-9
+    y = X.sum(axis=1) + random.normal(0, 0.3, len(X))
+    if trouble == "wild reading":
+        X[1000, 0] = 1e6
+    # Without that feature, the error is above 1.
+    assert rmse(replayed(LEARNERS[name], X, y)[3000:], y[3000:]) < 0.5
+
+
 @pytest.mark.parametrize("penalty", [None, 1.0])
 @pytest.mark.parametrize("kind", ["constant", "collinear", "zero"])
 def test_forgetting_never_winds_up(kind, penalty):

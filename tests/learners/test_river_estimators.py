@@ -54,7 +54,9 @@ CHECKED = {
 @pytest.mark.parametrize("name", CHECKED)
 def test_passes_rivers_checks(name):
     model = CHECKED[name]()
-    assert model._unit_test_skips() == ({"check_learn_one_constant"} if name == "classifier" else set())
+    assert model._unit_test_skips() == (
+        {"check_learn_one_constant"} if name == "classifier" else set()
+    )
     assert not name.startswith("multi") or model._multiclass
     checks.check_estimator(model)
 
