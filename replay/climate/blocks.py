@@ -1,23 +1,23 @@
-"""Plays a block of grid cells, small enough to stay in cache, as so many series."""
+"""Plays a block of grid cells, as so many series."""
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from hedgerow.core.errors import HedgerowError
-from hedgerow.core.kernel import Kernel
+from hedgerow.core.kernel import Kernel, address
 from hedgerow.core.lanes import WIDTH, Indices, Vector, add_up, lanes, padded, present, where
 from hedgerow.core.memory import after
 from hedgerow.ensemble.recipe import Recipe
 from hedgerow.ensemble.tables import play_columns
 from hedgerow.streams.climate.anomalies import ENOUGH, Period, mean_of_present
+from hedgerow.streams.climate.calendars import label
 from hedgerow.streams.climate.runs import HUGE_FILL
 from hedgerow.streams.schedule import Schedule, with_arrivals
-
-CELLS = 48
 
 
 @dataclass(frozen=True)
@@ -51,115 +51,127 @@ class Maps:
 
 
 class Worker:
-    """One thread's buffers. The observations ride along as a last layer, after the runs."""
+    """One thread's buffers.
+
+    A layer is one model, or the observations. Its rows go by (four cells, step, cell of the four),
+    so that they are written whole lanes at a time, and four cells' worth stays in cache.
+    """
 
     def __init__(self, plan: Plan, width: int) -> None:
         self.plan, self.engine = plan, plan.recipe.engine(list(plan.members))
-        self.runs, steps = sum(map(len, plan.members.values())), plan.steps
-        self.raw = np.full((self.runs + 1, len(steps), padded(width)), np.nan)
-        self.series = np.empty((self.runs + 1, padded(width) * len(steps)))
-        self.mean, self.awake = np.empty((2, self.series.shape[1]))
-        self.normals = np.empty(2 * plan.per_year * padded(width))
+        steps, cells = plan.steps, padded(width)
+        self.raw = np.empty((len(steps), cells))
+        self.layers = np.empty((len(plan.members) + 1, self.raw.size))
+        self.normals = np.empty(2 * plan.per_year * cells)
+        self.scores = np.empty((3, cells))
         self.months = steps % plan.per_year
-        self.seen = np.flatnonzero(np.isin(steps, plan.observed_steps))
-        self.used = np.flatnonzero(np.isin(plan.observed_steps, steps))
-        self.base, self.fewest, self.first_scored = np.arange(0), 0.0, 0
+        self.seen = np.isin(steps, plan.observed_steps)
+        self.used = np.isin(plan.observed_steps, steps)
+        self.base, fewest, self.first_scored = np.arange(0), 0.0, 0
         if plan.baseline is not None:
             self.base = np.flatnonzero(plan.baseline.holds(steps, plan.per_year))
-            self.fewest = ENOUGH * plan.baseline.years
+            fewest = ENOUGH * plan.baseline.years
             end = (plan.baseline.last + 1) * plan.per_year - 1
             self.first_scored = int(np.searchsorted(steps, end + plan.lead))
+        # Looked up once: a call by address costs a microsecond, and one by array twenty.
+        self.to_anomalies = partial(
+            _to_anomalies.entry(nogil=True), address(self.raw), *self.raw.shape,
+            address(self.months), plan.per_year, address(self.base), len(self.base), fewest,
+            address(self.normals),
+        )  # fmt: skip
+        self.rows = (
+            np.arange(self.raw.size).reshape(-1, len(steps), WIDTH).transpose(0, 2, 1).ravel()
+        )
+        self.time = pl.Series(np.tile(np.repeat(steps, WIDTH), cells // WIDTH))
 
     def play(self, models: Any, observed: Any, block: tuple[Any, ...], maps: Maps) -> None:
         """Fill a block of the maps. Its last index is a slice of cells."""
-        plan, length, cells = self.plan, len(self.plan.steps), block[-1].stop - block[-1].start
-        self.raw[:-1, :, :cells] = models[:, :, *block]
-        self.raw[-1, self.seen, :cells] = observed[:, *block][self.used]
-        fault = _to_anomalies(
-            self.raw, self.runs + 1, length, self.raw.shape[2], self.months, plan.per_year,
-            self.base, len(self.base), self.fewest, self.normals, self.series,
-        )  # fmt: skip
-        if fault >= 0:
-            self.refuse(fault, block)
-        forecasts, outcomes = self.series[:-1], self.series[-1, : cells * length]
-        if len(plan.members) < self.runs:
-            forecasts = np.array(
-                [mean_of_present(forecasts[it], 0) for it in plan.members.values()]
-            )
-        _plain_mean(forecasts, len(forecasts), len(self.mean), self.mean, self.awake)
-        columns = list(forecasts[:, : len(outcomes)])
-        played = play_columns(
-            plan.recipe, self.engine.copy(), columns, outcomes, self.schedule(cells, outcomes)
-        )
-        maps.prediction[:, *block] = played.prediction.reshape(cells, length).T
-        weights = played.totals[:, 3, : len(columns)].T
+        (length, room), cells = self.raw.shape, block[-1].stop - block[-1].start
+        *columns, outcomes = self.layers
+        self.raw[:] = np.nan
+        self.raw[self.seen, :cells] = observed[:, *block][self.used]
+        self.take("observed", block, outcomes)
+        for column, (name, runs) in zip(columns, self.plan.members.items(), strict=True):
+            own = [column] if len(runs) == 1 else np.empty((len(runs), len(column)))
+            for run, layer in zip(runs, own, strict=True):
+                self.raw[:, :cells] = models[run, :, *block]
+                self.take(f"model {name!r}", block, layer)
+            if len(runs) > 1:
+                column[:] = mean_of_present(own, axis=0)
+
+        schedule = Schedule(np.arange(room + 1) * length, self.rows)
+        if self.plan.lead > 1:
+            schedule = with_arrivals(schedule, self.time, self.time + self.plan.lead, outcomes)
+        played = play_columns(self.plan.recipe, self.engine.copy(), columns, outcomes, schedule)
+        by_step = played.prediction.reshape(-1, length, WIDTH).transpose(1, 0, 2)
+        maps.prediction[:, *block] = by_step.reshape(length, room)[:, :cells]
+        weights = played.totals[:cells, 3, : len(columns)].T
         maps.weight[:, *block] = np.where(weights.any(axis=0), weights, np.nan)
-        plain = (self.mean[: len(outcomes)] - outcomes) ** 2
-        for target, losses in ((maps.rmse, played.loss), (maps.mean_rmse, plain)):
-            scored = losses.reshape(cells, length)[:, self.first_scored :]
-            target[block] = np.sqrt(mean_of_present(scored, axis=1))
-        maps.scored[block] = (~np.isnan(scored)).sum(axis=1)
-
-    def schedule(self, cells: int, outcomes: Vector) -> Schedule:
-        """Return the order of a block's forecasts and outcomes."""
-        schedule = Schedule(np.arange(cells + 1) * len(self.plan.steps))
-        if self.plan.lead == 1:
-            return schedule
-        time = pl.Series(np.tile(self.plan.steps, cells))
-        return with_arrivals(schedule, time, time + self.plan.lead, outcomes)
-
-    def refuse(self, layer: int, block: tuple[Any, ...]) -> None:
-        """Say where a layer of the block has a value that is no measurement."""
-        step, cell = np.argwhere(np.abs(self.raw[layer]) >= HUGE_FILL)[0].tolist()
-        owners = [name for name, runs in self.plan.members.items() if layer in runs]
-        raise HedgerowError(
-            f"{f'model {owners[0]!r}' if owners else 'observed'} is "
-            f"{self.raw[layer, step, cell]:g} at the models' time index {step}, cell "
-            f"{(*block[:-1], block[-1].start + cell)}. Mark missing values as NaN, as with "
-            f"array.where(abs(array) < {HUGE_FILL:g})."
+        _score(played.loss, self.layers, len(columns), length, room, self.first_scored, self.scores)
+        ours, plain, scored = self.scores[:, :cells]
+        maps.scored[block] = scored
+        maps.rmse[block], maps.mean_rmse[block] = np.sqrt(
+            [ours, plain] / np.where(scored, scored, np.nan)
         )
+
+    def take(self, name: str, block: tuple[Any, ...], layer: Vector) -> None:
+        """Write the anomalies of `raw` into a layer."""
+        if self.to_anomalies(address(layer)):
+            step, cell = np.argwhere(np.abs(self.raw) >= HUGE_FILL)[0].tolist()
+            raise HedgerowError(
+                f"{name} is {self.raw[step, cell]:g} in "
+                f"{label(int(self.plan.steps[step]), self.plan.per_year)} at the cell "
+                f"{(*block[:-1], block[-1].start + cell)}. Mark missing values as NaN, as with "
+                f"array.where(abs(array) < {HUGE_FILL:g})."
+            )
 
 
 @Kernel
 def _to_anomalies(
-    raw: Vector, layers: int, length: int, cells: int, months: Indices, per_year: int,
-    base: Indices, base_length: int, fewest: float, normals: Vector, series: Vector,
-) -> int:  # fmt: skip
-    """Turn (layer, step, cell) into anomalies by (layer, cell, step); or return a faulty layer."""
-    counts = after(normals, per_year * cells)
-    for layer in range(layers):
-        values, out = after(raw, layer * length * cells), after(series, layer * length * cells)
-        faults = 0.0
-        for k in lanes(length * cells):
-            faults += where(abs(values[k]) >= HUGE_FILL, 1.0, 0.0)
-        if add_up(faults) > 0.0:
-            return layer
-        for k in lanes(2 * per_year * cells):
-            normals[k] = 0.0
-        for i in range(base_length):
-            row, month = after(values, base[i] * cells), months[base[i]] * cells
-            for k in lanes(cells):
-                after(normals, month)[k] += where(present(row[k]), row[k], 0.0)
-                after(counts, month)[k] += where(present(row[k]), 1.0, 0.0)
-        if base_length:
-            for k in lanes(per_year * cells):
-                normals[k] = where(counts[k] >= fewest, normals[k] / counts[k], math.nan)
-        for cell in range(0, cells, WIDTH):
-            for step in range(length):
-                row, normal = after(values, step * cells), after(normals, months[step] * cells)
-                for i in range(cell, cell + WIDTH):
-                    out[i * length + step] = row[i] - normal[i]
-    return -1
+    raw: Vector, length: int, cells: int, months: Indices, per_year: int, base: Indices,
+    base_length: int, fewest: float, normals: Vector, layer: Vector,
+) -> float:  # fmt: skip
+    """Return how many values are too large to be measurements."""
+    years = after(normals, per_year * cells)
+    for k in lanes(2 * per_year * cells):
+        normals[k] = 0.0
+    for i in range(base_length):
+        row, month = after(raw, base[i] * cells), months[base[i]] * cells
+        for k in lanes(cells):
+            after(normals, month)[k] += where(present(row[k]), row[k], 0.0)
+            after(years, month)[k] += where(present(row[k]), 1.0, 0.0)
+    if base_length:
+        for k in lanes(per_year * cells):
+            normals[k] = where(years[k] >= fewest, normals[k] / years[k], math.nan)
+    faults = 0.0
+    for cell in range(0, cells, WIDTH):
+        for step in range(length):
+            for k in lanes(WIDTH):
+                value = after(raw, step * cells + cell)[k]
+                faults += where(abs(value) >= HUGE_FILL, 1.0, 0.0)
+                normal = after(normals, months[step] * cells + cell)[k]
+                after(layer, cell * length + step * WIDTH)[k] = value - normal
+    return add_up(faults)
 
 
 @Kernel
-def _plain_mean(forecasts: Vector, count: int, rows: int, mean: Vector, awake: Vector) -> None:
-    for k in lanes(rows):
-        mean[k] = awake[k] = 0.0
-    for model in range(count):
-        column = after(forecasts, model * rows)
-        for k in lanes(rows):
-            mean[k] += where(present(column[k]), column[k], 0.0)
-            awake[k] += where(present(column[k]), 1.0, 0.0)
-    for k in lanes(rows):
-        mean[k] = where(awake[k] > 0.0, mean[k] / awake[k], math.nan)
+def _score(
+    losses: Vector, layers: Vector, models: int, length: int, cells: int, first: int, scores: Vector
+) -> None:
+    """Sum, for each cell, the ensemble's squared errors, the plain mean's, and their number."""
+    for k in lanes(3 * cells):
+        scores[k] = 0.0
+    for cell in range(0, cells, WIDTH):
+        for step in range(first, length):
+            start = cell * length + step * WIDTH
+            for k in lanes(WIDTH):
+                total = awake = 0.0
+                for model in range(models):
+                    forecast = after(layers, model * length * cells + start)[k]
+                    total += where(present(forecast), forecast, 0.0)
+                    awake += where(present(forecast), 1.0, 0.0)
+                error = total / awake - after(layers, models * length * cells + start)[k]
+                loss = after(losses, start)[k]
+                after(scores, cell)[k] += where(present(loss), loss, 0.0)
+                after(scores, cells + cell)[k] += where(present(loss), error * error, 0.0)
+                after(scores, 2 * cells + cell)[k] += where(present(loss), 1.0, 0.0)

@@ -37,7 +37,7 @@ def climate(
     weights: Annotated[Path | None, option("Write each model's weight.", "FILE")] = None,
     as_json: Json = False,
 ) -> None:
-    """Weigh climate models against observations, project, and test whether that beats their mean."""
+    """Weigh climate models by observations, project, and test whether that beats their mean."""
     with attended():
         from hedgerow.replay import output
         from hedgerow.replay.climate.studies import study

@@ -8,16 +8,18 @@ import numba
 import numpy as np
 
 from hedgerow.core.errors import HedgerowError, listing
-from hedgerow.core.lanes import Indices
+from hedgerow.core.lanes import WIDTH, Indices
 from hedgerow.ensemble.combiner import Rule
 from hedgerow.ensemble.recipe import Recipe
-from hedgerow.replay.climate.blocks import CELLS, Maps, Plan, Worker
+from hedgerow.replay.climate.blocks import Maps, Plan, Worker
 from hedgerow.replay.climate.leads import spell, steps_ahead
 from hedgerow.streams.climate import netcdf
 from hedgerow.streams.climate.anomalies import ENOUGH, Period
 from hedgerow.streams.climate.runs import Identity, require_same_units
 from hedgerow.streams.playback import on_progress
 
+BLOCK_VALUES = 2_500_000
+"""In a block of cells: enough to dwarf the cost of Python, and 20 MB for each thread."""
 SAME_PLACE = 1e-4
 """Coordinates this close differ only by having been stored as float32."""
 
@@ -159,7 +161,8 @@ def _require_baseline(period: Period, shared: Indices, per_year: int) -> None:
 def _play(plan: Plan, models: Any, observed: Any) -> Maps:
     grid = models.shape[2:]
     maps = Maps.empty(plan, grid, np.result_type(models.dtype, np.float32))
-    parts = -(-grid[-1] // CELLS)
+    most = max(WIDTH, BLOCK_VALUES // (len(plan.members) * len(plan.steps)))
+    parts = -(-grid[-1] // most)
     width = -(-grid[-1] // parts)
     # Slices of one row are views whatever the input's layout, so it is never copied whole.
     blocks = [
@@ -181,7 +184,7 @@ def _play(plan: Plan, models: Any, observed: Any) -> Maps:
                 report(len(blocks) - len(waiting), len(blocks))
 
     work(1)  # compiles here, where Ctrl-C is heard
-    threads = min(numba.config.NUMBA_NUM_THREADS, os.cpu_count() or 1)  # type: ignore[attr-defined]
+    threads = min(numba.config.NUMBA_NUM_THREADS, os.cpu_count() or 1)
     with ThreadPoolExecutor(threads) as pool:
         try:
             list(pool.map(work, [len(waiting)] * threads))

@@ -3,13 +3,12 @@
 Its errors also set the band. The band that a model is checked against is made without its errors.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from hedgerow.core.lanes import Vector
+from hedgerow.core.lanes import Indices, Vector
 from hedgerow.replay.climate.leads import Method
 from hedgerow.replay.climate.projection import project
 from hedgerow.replay.climate.skill import gain, rmse
@@ -39,7 +38,7 @@ class PerfectModel(Figures):
     step_mean: float
     step_gain: float
     covered: float
-    """The share of single years or months that fell within the band."""
+    """The share of single years or months that fell within the band, averaged over trials."""
     period_covered: float
     """The share of trials whose mean over the period fell within its band."""
 
@@ -64,10 +63,11 @@ class Trials:
             last_years(len(models) - present, lineup.per_year),
         )
         tried, columns = [], []
-        for k, (name, members) in enumerate(lineup.members.items()):
+        testable = lineup.members if len(names) > 1 and present < len(models) else {}
+        for k, (name, members) in enumerate(testable.items()):
             # One member, since the real world is one run; its siblings leave with it.
             truth = max(lineup.runs[:, members].T, key=lambda it: np.isfinite(it).sum())
-            if len(names) < 2 or np.isfinite(truth[present:][window]).mean() < ENOUGH:
+            if np.isfinite(truth[present:][window]).mean() < ENOUGH:
                 continue
             others = np.delete(models, k, axis=1)
             if np.isnan(others[present:][window]).all():
@@ -92,27 +92,27 @@ class Trials:
         """Return the band's half-width at each step, from all trials or from all but one."""
         errors = self.errors if without is None else np.delete(self.errors, without, axis=1)
         squares = mean_of_present(errors**2, axis=1)
-        # Evenly on both sides, and so less near the present, where errors grow fast.
+        # Evenly on both sides, and less near the present, where errors grow fast.
         ahead = np.arange(len(squares))
-        reach = np.minimum(
-            np.minimum(ahead // 2, ahead[::-1] + self.per_year), POOLED_YEARS * self.per_year
-        )
+        reach = np.minimum(ahead // 2, ahead[::-1]).clip(max=POOLED_YEARS * self.per_year)
         low, high = ahead - reach, np.minimum(ahead + reach + 1, len(squares))
         totals, counts = (np.append(0, np.nancumsum(it)) for it in (squares, squares >= 0))
         pooled = (totals[high] - totals[low]) / np.maximum(counts[high] - counts[low], 1)
-        return np.where(np.isnan(squares), np.nan, np.sqrt(pooled) * self._factor(errors.shape[1]))
+        widths: Vector = np.sqrt(pooled) * self._factor((~np.isnan(errors)).sum(axis=1))
+        return widths
 
     def period_half_width(self, without: int | None = None) -> float:
         """Return the half-width for the mean over the last years."""
         errors = self._over_period(self.errors)
         errors = errors if without is None else np.delete(errors, without)
-        return rmse(errors) * self._factor(len(errors))
+        return rmse(errors) * float(self._factor(np.array([len(errors)]))[0])
 
-    def _factor(self, trials: int) -> float:
+    def _factor(self, trials: Indices) -> Vector:
         """Student's, since the errors' size is itself estimated from so many trials."""
         from scipy import special
 
-        return float(special.stdtrit(trials, (1 + self.coverage) / 2)) if self.enough else math.nan
+        factors = special.stdtrit(np.arange(len(self.names) + 1), (1 + self.coverage) / 2)
+        return np.where(self.enough & (trials >= FEWEST_TRIALS - 1), factors[trials], np.nan)
 
     def _over_period(self, values: Vector) -> Vector:
         return mean_of_present(values[last_years(len(values), self.per_year)], axis=0)
@@ -124,7 +124,7 @@ class Trials:
         prediction = truth + self._over_period(self.errors)
         widths = np.array([self.period_half_width(k) for k in trials])
         margins = [(self.half_widths(k) - np.abs(self.errors[:, k]))[window] for k in trials]
-        covered = [np.mean(it[~np.isnan(it)] >= 0) if self.enough else math.nan for it in margins]
+        covered = [mean_of_present(np.heaviside(it, 1.0), axis=0) for it in margins]
         figures = {
             "truth": truth,
             "prediction": prediction,
@@ -156,7 +156,7 @@ class Trials:
             step_ensemble=step,
             step_mean=plain_step,
             step_gain=gain(step, plain_step),
-            covered=np.average(table["covered"], weights=known.sum(axis=0)),
+            covered=float(mean_of_present(table["covered"].to_numpy(), axis=0)),
             period_covered=inside.to_numpy().mean(),
         )
 

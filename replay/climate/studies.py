@@ -15,7 +15,6 @@ from hedgerow.replay.climate.perfect_model import FEWEST_TRIALS, Trials, last_ye
 from hedgerow.replay.climate.projection import TRAINED_YEARS, project
 from hedgerow.replay.climate.skill import hindcast_skill
 from hedgerow.replay.climate.summary import Outlook, StudySummary
-from hedgerow.replay.roles import as_list
 from hedgerow.streams.climate.anomalies import mean_of_present
 from hedgerow.streams.climate.lineup import Lineup, line_up
 from hedgerow.streams.climate.runs import Selection
@@ -72,7 +71,7 @@ def study(
     selection = Selection(column, variable, level, _box(box), time, date_format, decimal, encoding)
     lineup = line_up(
         models, observed, baseline, selection=selection, observed_column=observed_column,
-        ignore=as_list(ignore), annual=annual, until=until,
+        annual=annual, until=until, ignore=[ignore] if isinstance(ignore, str) else ignore or (),
     )  # fmt: skip
     Recipe(chosen, "squared", None).require_prior_within(list(lineup.members))
     asked = [leads] if isinstance(leads, str | int | float) else leads or TRAINED_YEARS
@@ -125,9 +124,7 @@ class Study:
             test = trials.figures(outlook.period)
             self.notes += _cautions(lineup, method, present, trials)
         else:
-            lead = TRAINED_YEARS[-1] * lineup.per_year
-            played = play_ahead(method.lasting_rule(), names, models, observed, lead)
-            weights = played.totals[0, 3, : len(names)]
+            weights = _last_weights(lineup, method)
             self.notes.append("The models end with the observations, so nothing is projected.")
         if not any(it.scored for it in skill):
             self.notes.append(
@@ -178,6 +175,16 @@ class Study:
 def _frame(lineup: Lineup, columns: dict[str, Vector]) -> pl.DataFrame:
     series = [pl.Series(name, it, nan_to_null=True) for name, it in columns.items()]
     return pl.DataFrame([lineup.time, *series])
+
+
+def _last_weights(lineup: Lineup, method: Method) -> Vector:
+    """Return the long-range weights at the last step that most models reach."""
+    names, models, lead = list(lineup.members), lineup.models, TRAINED_YEARS[-1] * lineup.per_year
+    played = play_ahead(method.lasting_rule(), names, models, lineup.observed, lead, weights=True)
+    assert played.weights is not None
+    awake = (~np.isnan(models)).sum(axis=1)
+    weights: Vector = played.weights[np.flatnonzero(2 * awake > awake.max())[-1], : len(names)]
+    return weights
 
 
 def _outlook(

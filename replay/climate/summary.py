@@ -62,7 +62,7 @@ class StudySummary(Figures):
                 finding = "is level with the multi-model mean"
             else:
                 finding = f"{'beats' if it.gain > 0 else 'loses to'} the multi-model mean"
-                finding += "" if it.p_value < SIGNIFICANT else ", by a margin that may be chance,"
+                finding += "" if it.p_value < SIGNIFICANT else ", though maybe by chance,"
             findings.setdefault(finding, []).append(it.lead)
         return " ".join(
             f"{'It' if i else 'The ensemble'} {finding} at {', '.join(leads)}."

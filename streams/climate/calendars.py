@@ -134,7 +134,7 @@ def checked_dates(name: str, year: Any, month: Any, day: Any = 1, minute: Any = 
     faults = np.flatnonzero((month < 1) | (month > MONTHS) | (day < 1) | (day > 31))
     if len(faults):
         raise HedgerowError(
-            f"{place(name, int(faults[0]))}: no calendar has that date. Write YYYY-MM or YYYY-MM-DD."
+            f"{place(name, int(faults[0]))}: no calendar has that date. Write YYYY-MM-DD."
         )
     return Stamps.of(year, month, day, minute)
 

@@ -81,7 +81,7 @@ def gather(
     ignore: Sequence[str],
     notes: list[str],
 ) -> Gathered:
-    """Read the models, and the observations: a source of their own, or a column among the models."""
+    """Read the models, and the observations: a source of their own, or a table's column."""
     sources = expand(models)
     own_source = not _is_column(observed)
     watched = expand(observed) if own_source else []

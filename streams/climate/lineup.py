@@ -198,11 +198,11 @@ def _describe_baseline(
     runs: list[Run], raw: Vector, record: Run, seen: Vector, period: Period, per_year: int
 ) -> str:
     kinds = Counter(_kind(it.units, values) for it, values in zip(runs, raw.T, strict=True))
-    models = " and ".join(f"{kind} ({count})" for kind, count in kinds.items())
+    models = " and ".join(f"{count} came as {kind}" for kind, count in kinds.items())
     monthly = ", for each calendar month" * (per_year > 1)
     return (
-        f"Values are anomalies from each series' own {period} mean{monthly}. The runs came as "
-        f"{models}, the observations as {_kind(record.units, seen[:, 0])}."
+        f"Values are anomalies from each series' own {period} mean{monthly}. Of the runs, "
+        f"{models}; the observations came as {_kind(record.units, seen[:, 0])}."
     )
 
 
@@ -210,10 +210,10 @@ def _kind(units: str, baseline_values: Vector) -> str:
     """Say what a series looks like. Nothing but the wording depends on it."""
     level, plain = np.nanmean(baseline_values), plain_units(units)
     if abs(level) <= 5 * np.nanstd(baseline_values) and abs(level) < 2:
-        return "anomalies or values near 0"
+        return "anomalies (their mean is near 0)"
     if plain:
         return f"absolute {plain if plain in ('kelvin', '°C') else units}"
-    return "absolute values, " + ("kelvin by their size" if 180 < level < 340 else "such as °C")
+    return "absolute values " + ("the size of kelvin" if 180 < level < 340 else "such as °C")
 
 
 def _cautions(

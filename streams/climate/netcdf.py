@@ -10,7 +10,7 @@ import numpy as np
 from hedgerow.core.errors import HedgerowError, listing
 from hedgerow.core.lanes import Vector
 from hedgerow.streams.climate.calendars import Stamps, stamps_of
-from hedgerow.streams.climate.runs import Identity, Piece, Selection, unfilled
+from hedgerow.streams.climate.runs import HUGE_FILL, Identity, Piece, Selection, unfilled
 
 SUFFIXES = (".nc", ".nc4", ".cdf", ".netcdf")
 MODEL_DIMENSIONS = ("model", "source_id")
@@ -31,7 +31,7 @@ def read_netcdf(path: Path, selection: Selection, notes: list[str]) -> list[Piec
         xarray, *_ = map(importlib.import_module, ("xarray", "cftime", "netCDF4"))
     except ImportError as error:
         raise HedgerowError(
-            f"{path}: NetCDF needs {error.name}. Install the extra: pip install 'hedgerow[climate]'."
+            f"{path}: NetCDF needs {error.name}. Run: pip install 'hedgerow[climate]'."
         ) from None
     try:
         with warnings.catch_warnings():
@@ -115,13 +115,11 @@ def time_stamps(data: Any, time: Any) -> Stamps:
 
 def _bounds(data: Any, axis: Any) -> Any:
     name = axis.attrs.get("bounds") or axis.encoding.get("bounds") or f"{axis.name}_bnds"
-    bounds = data[name].values if name in getattr(data, "variables", ()) else None
-    usable = bounds is not None and bounds.shape == (axis.size, 2)
-    return bounds if usable and (bounds[:, 0] != bounds[:, 1]).all() and _sane(bounds) else None  # type: ignore[index]
-
-
-def _sane(bounds: Any) -> bool:
-    return bounds.dtype.kind != "f" or bool((np.abs(bounds) < 1e19).all())
+    if name not in getattr(data, "variables", ()) or data[name].shape != (axis.size, 2):
+        return None
+    bounds = data[name].values
+    blank = bounds.dtype.kind == "f" and not (np.abs(bounds) < HUGE_FILL).all()
+    return None if blank or (bounds[:, 0] == bounds[:, 1]).any() else bounds
 
 
 def _variable(dataset: Any, wanted: str | None, time: Any) -> str:
@@ -151,14 +149,14 @@ def _at_level(array: Any, settled: set[Any], level: float | None) -> Any:
             array = array.isel({name: 0})
             continue
         numeric = level is not None and levels.dtype.kind in "fiu"
-        matches = np.flatnonzero(np.isclose(levels, level or 0, rtol=1e-5)) if numeric else []
-        if not len(matches):
+        matches = np.isclose(levels, level or 0, rtol=1e-5) if numeric else np.array([False])
+        if not matches.any():
             choices = listing((round(it, 4) if numeric else it for it in levels.tolist()), 20)
             raise HedgerowError(
                 f"its axis {name!r} holds {choices} {array[name].attrs.get('units', '')}".rstrip()
                 + ". Choose one with `level` (--level)."
             )
-        array = array.isel({name: matches[0]}, missing_dims="ignore")
+        array = array.isel({name: matches.argmax()}, missing_dims="ignore")
     return array
 
 
@@ -212,10 +210,10 @@ def _widths(dataset: Any, axis: Any, is_latitude: bool) -> Vector:
         beyond = np.pad(centres[order], 1, mode="reflect", reflect_type="odd")
         edges = (beyond[1:] + beyond[:-1]) / 2
         bounds = np.column_stack([edges[:-1], edges[1:]])[np.argsort(order)]
-    bounds = bounds.astype(np.float64)
-    if is_latitude:
-        return np.abs(np.diff(np.sin(np.radians(bounds.clip(-90, 90)))))[:, 0]  # type: ignore[no-any-return]
-    return np.abs(np.diff(np.unwrap(bounds, period=360)))[:, 0]
+    sides = bounds.astype(np.float64)
+    sides = np.sin(np.radians(sides.clip(-90, 90))) if is_latitude else np.unwrap(sides, period=360)
+    widths: Vector = np.abs(sides[:, 1] - sides[:, 0])
+    return widths
 
 
 def _area_means(array: Any, area: Any) -> tuple[Vector, int, bool]:

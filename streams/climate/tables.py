@@ -183,9 +183,8 @@ def _arranged(
     else:
         stamps = read_stamps(frame[times[0]], selection.date_format)
     rest = [it for it in frame if it.name not in times]
-    columns = {
-        it.name: it for it in rest if holds_numbers(_starless(it)) and not _UNCERTAINTY.search(it.name)
-    }  # fmt: skip
+    numeric = [it for it in rest if holds_numbers(_starless(it))]
+    columns = {it.name: it for it in numeric if not _UNCERTAINTY.search(it.name)}
     if not columns:
         raise HedgerowError("it has no column of numbers beside the time.")
     return stamps, columns, [it.name for it in rest if it.name not in columns]
