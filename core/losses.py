@@ -158,6 +158,11 @@ class Pinball(Loss):
     tau: float = Field(default=0.5, gt=0, lt=1)
 
 
+def pinball(forecast: Vector, outcome: Vector | float, level: Vector) -> Any:
+    """Score forecasts that each have a level of their own. The loss is linear in the level."""
+    return Pinball()(forecast, outcome) + (0.5 - level) * (forecast - outcome)
+
+
 class _OfProbabilities(Loss):
     probabilities = True
     labels = True

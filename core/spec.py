@@ -1,5 +1,6 @@
 """The base of the frozen, validated descriptions of rules and losses."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -24,20 +25,24 @@ class Spec(BaseModel):
             cls.registry[cls.name] = cls
 
     @classmethod
-    def parse(cls, text: Self | str) -> Self:
-        """Return the spec that `text` spells. A mapping is spelt `key.entry=value`."""
+    def parse(cls, text: Self | str | Mapping[str, Any]) -> Self:
+        """Return the spec that `text` spells, or that a mapping with a "name" holds.
+
+        A setting that is itself a mapping is spelt `key.entry=value`.
+        """
         if isinstance(text, cls):
             return text
         family = cls.__name__.lower()
-        if not isinstance(text, str):
+        values = dict(text) if isinstance(text, Mapping) else {}
+        spelling = values.pop("name", text)
+        if not isinstance(spelling, str):
             raise HedgerowError(f"{text!r} is not a {family}; pass an instance, or its name.")
-        name, _, settings = text.partition(":")
+        name, _, settings = spelling.partition(":")
         kind = {_plain(known): kind for known, kind in cls.registry.items()}.get(_plain(name))
         if kind is None:
             choices = listing(sorted(cls.registry), most=len(cls.registry))
             raise HedgerowError(f"unknown {family} {name!r}; choose from {choices}.")
         takes = f"{kind.name} takes {listing(kind.model_fields) or 'no settings'}"
-        values: dict[str, Any] = {}
         for setting in filter(None, settings.split(",")):
             key, equals, value = (part.strip() for part in setting.rpartition("="))
             if not equals:

@@ -25,6 +25,9 @@ from hedgerow.core.lanes import WIDTH, Vector, padded
 HEADER = WIDTH
 """Cells before the first field. The first holds the size."""
 
+SMALL = 500_000
+"""Cells up to which a layout is worked out once and remembered."""
+
 S = TypeVar("S", bound="State")
 _VARIANTS: dict[tuple[Any, ...], type] = {}
 
@@ -142,7 +145,7 @@ class State:
         return cast(type[Self], _VARIANTS[key])
 
     @classmethod
-    @functools.lru_cache(maxsize=4096)
+    @functools.lru_cache(maxsize=65536)
     def cells_before(cls, field: Field | Part | None, size: Any, kept: bool) -> Any:
         """Count the cells before `field`. `size` may be a polynomial, as it is when compiling."""
         cells = 0
@@ -153,6 +156,7 @@ class State:
         return cells
 
     @classmethod
+    @functools.lru_cache(maxsize=4096)
     def extent(cls, size: Any, kept: bool) -> Any:
         """Count the cells of the ticket, or of the learnt fields."""
         scalars = sum(it.extent(0, kept) for it in cls.fields.values() if _is_scalar(it))
@@ -162,9 +166,16 @@ class State:
     def create(cls, count: int) -> Self:
         """Allocate a state for `count` experts or features, every field at its initial value."""
         state = cls._allocate(padded(count))
-        for _, field, cells in state.arrays():
-            cells[...] = field.initial
+        if len(state.buffer) <= SMALL:
+            state.buffer[:] = _initial_cells(cast(Any, cls), state.size)
+        else:
+            state._initialise()
         return state
+
+    def _initialise(self) -> None:
+        for _, field, cells in self.arrays():
+            if field.initial:
+                cells[...] = field.initial
 
     @classmethod
     def _allocate(cls, size: int) -> Self:
@@ -184,6 +195,19 @@ class State:
                 for i, inner in enumerate(field.views(self)):
                     yield from inner.arrays(f"{prefix}{name}.{f'{i}.' if field.count else ''}")
 
+    def is_sound(self) -> bool:
+        """Tell whether every number used as an index is within range. Kernels do not check."""
+        inner = [
+            it
+            for field in self.fields.values()
+            if isinstance(field, Part)
+            for it in field.views(self)
+        ]
+        return self._indices_are_sound() and all(it.is_sound() for it in inner)
+
+    def _indices_are_sound(self) -> bool:
+        return True
+
     def copy(self) -> Self:
         """Return an independent state with the same numbers."""
         twin = self._allocate(self.size)
@@ -198,7 +222,11 @@ class State:
         if places is None and padded(count) <= self.size:
             return self.copy()
         larger = self.create(count)
-        larger.take(self, range(self.size) if places is None else places)
+        if places is None and len(larger.buffer) <= SMALL:
+            larger.buffer[_moves(cast(Any, type(self)), self.size, larger.size)] = self.buffer
+            larger.buffer[0] = larger.size
+        else:
+            larger.take(self, range(self.size) if places is None else places)
         return larger
 
     def take(self, other: State, places: Sequence[int]) -> None:
@@ -220,6 +248,25 @@ class State:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuild, (_recipe(type(self)), self.buffer.tobytes())
+
+
+@functools.lru_cache(maxsize=64)
+def _initial_cells(kind: Any, size: int) -> Vector:
+    state: State = kind._allocate(size)
+    state._initialise()
+    return state.buffer
+
+
+@functools.lru_cache(maxsize=64)
+def _moves(kind: Any, size: int, larger: int) -> Any:
+    """Return where each cell of a buffer goes when it grows; the header, for those of no field."""
+    old, new = kind._allocate(size), kind._allocate(larger)
+    old.buffer[:] = np.arange(len(old.buffer))
+    new.take(old, range(size))
+    moves = np.zeros(len(old.buffer), dtype=np.int64)
+    moves[new.buffer[HEADER:].astype(np.int64)] = np.arange(HEADER, len(new.buffer))
+    moves[0] = 0
+    return moves
 
 
 def aligned(cells: int) -> Vector:

@@ -48,6 +48,9 @@ class Panel(State):
         self.prior[: len(prior)] = prior / (prior.sum() or 1.0)
         self.count, self.log_count = len(prior), math.log(max(len(prior), 2))
 
+    def _indices_are_sound(self) -> bool:
+        return 0 <= self.count <= self.size
+
     def follow(self, other: "Panel") -> None:
         """Enrol the experts that another panel has."""
         self.count, self.log_count = other.count, other.log_count

@@ -12,7 +12,8 @@ import polars as pl
 from hedgerow.core.errors import HedgerowError
 from hedgerow.core.kernel import Kernel, address
 from hedgerow.core.lanes import Vector
-from hedgerow.ensemble.engine import Engine
+from hedgerow.ensemble.engine import Engine, shown_cells
+from hedgerow.ensemble.forecast import Forecast
 from hedgerow.ensemble.recipe import Recipe
 from hedgerow.ensemble.tables import play_columns, refuse_unusable
 from hedgerow.ensemble.tracker import Standings
@@ -28,8 +29,8 @@ REFUSED = math.inf
 
 
 @Kernel
-def _forecast(engine: Engine) -> float:
-    return engine.forecast() if engine.accepts() else REFUSED
+def _forecast(engine: Engine, shown: Vector) -> float:
+    return engine.issue(shown) if engine.accepts() else REFUSED
 
 
 @Kernel
@@ -42,11 +43,15 @@ def _observe(engine: Engine, outcome: float, importance: float, scored: int) -> 
 class Committee:
     """With no `experts` and no `features`, every key of x is an outside forecaster."""
 
+    issued: type[Forecast] = Forecast
+
     def __init__(
         self, recipe: Recipe, experts: Experts | None, features: Sequence[Hashable] | None
     ) -> None:
         self.recipe = recipe
-        self.features = [features] if isinstance(features, str) else features
+        if features is not None:
+            features = [features] if isinstance(features, str) else list(features)
+        self.features = features
         if experts is None and features is not None:
             experts = default_pool(recipe.loss)
         self.experts = None if experts is None else by_name(experts)
@@ -59,20 +64,24 @@ class Committee:
             raise HedgerowError("`features` are for models, and `experts` names none.")
         self.names: tuple[Hashable, ...] = self.pool.names
         self.keys = Slots(self.pool.columns.values())
-        self.engine = recipe.engine(self.names)
+        self.engine: Any = recipe.engine(self.names)
 
     @functools.cached_property
     def wiring(self) -> "Wiring":
         """Views of the engine, and kernels bound to it."""
-        return Wiring(self.engine)
+        return Wiring(self.engine, 1)
 
     def enrol(self, names: Any) -> None:
         """Give any new outside forecasters a place."""
         keys = self.keys.extended(names)
         if keys is not self.keys:
-            self.engine = self.recipe.enrolled(self.engine, keys.names)
-            self.keys, self.names = keys, keys.names
-            vars(self).pop("wiring", None)
+            self.seat(keys)
+
+    def seat(self, keys: Slots) -> None:
+        """Take these outside forecasters, who begin with those that there are."""
+        self.engine = self.recipe.enrolled(self.engine, keys.names)
+        self.keys, self.names = keys, keys.names
+        vars(self).pop("wiring", None)
 
     def forecast(self, x: Mapping[Any, Any], enrol: bool, about: object = None) -> float:
         """Combine the experts' forecasts for `x`, leaving the ticket in the engine.
@@ -140,42 +149,43 @@ class Committee:
                 raise HedgerowError(
                     f"expert {key!r} forecast {x[key]!r:.60}{place}; forecasts must be "
                     f"{self.recipe.forecasts}. Pass None if it has no forecast; if it is no "
-                    "expert, name those that are in `experts`. Nothing was updated."
+                    "expert, name those that are in `experts`, or name it in `features` to learn "
+                    "from it. Nothing was updated."
                 )
             forecasts[key] = number
         return forecasts
 
-    def labelled(self, values: Vector) -> dict[Hashable, float]:
-        """Name a number for each expert, in the order that the user gave."""
-        return by_expert(self.names, self.experts, values)
-
-    def weights(self) -> dict[Hashable, float]:
+    def weights(self) -> dict[Any, Any]:
         """Return the weights of a round in which every expert is awake and all agree."""
-        self.wiring.inputs[: len(self.names)] = 0.5
-        self.wiring.forecast()
-        return self.labelled(self.wiring.weights)
+        self.wiring.inputs[..., : len(self.names)] = 0.5
+        return self.receipt(None, self.wiring.forecast()).weights
+
+    def receipt(self, id: Hashable, value: float) -> Forecast:
+        """Return the forecast that has just been made."""
+        return self.issued(
+            id, value, self.wiring.shown.tobytes(), self.names, self.experts, self.recipe
+        )
+
+    def standings(self) -> Standings:
+        """Read the tracker."""
+        return Standings.of([self.engine.tracker], self.names)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "wiring"}
 
 
-def by_expert(names: Sequence[Hashable], order: Any, values: Vector) -> dict[Hashable, float]:
-    """Pair `names` with `values`, following `order` if there is one."""
-    paired = dict(zip(names, values.tolist(), strict=False))
-    return paired if order is None else {name: paired[name] for name in order}
-
-
 class Wiring:
     """What a round needs of an engine, looked up once."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Any, levels: int) -> None:
         self.engine = engine  # the addresses below point into it
-        self.inputs = engine.panel.forecasts
+        self.inputs: Vector = engine.inputs()
         self.start = address(self.inputs)
-        self.weights, self.deviations = engine.rule.weights, engine.deviations
         self.cells: Any = self.inputs.data
         self.ticket: Any = engine.ticket.data.cast("B")
-        self.forecast = functools.partial(_forecast.entry(type(engine)), address(engine))
+        self.shown = np.zeros(levels * shown_cells(engine.size))
+        issue = _forecast.entry(type(engine))
+        self.forecast = functools.partial(issue, address(engine), address(self.shown))
         self.observe = functools.partial(_observe.entry(type(engine)), address(engine))
 
 
@@ -190,14 +200,14 @@ class Tracked:
         return self._committee.recipe
 
     @property
-    def weights(self) -> dict[Hashable, float]:
+    def weights(self) -> dict[Any, Any]:
         """Each expert's weight in the next forecast, should they all be awake."""
         return self._committee.weights()
 
     @property
     def standings(self) -> Standings:
         """The total loss of the ensemble and of each expert, and the regret against each."""
-        return Standings.of(self._committee.engine.tracker, self._committee.names)
+        return self._committee.standings()
 
     @property
     def regret(self) -> float:

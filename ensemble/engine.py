@@ -2,6 +2,7 @@
 
 import math
 
+from hedgerow.core.kernel import inner
 from hedgerow.core.lanes import Indices, Vector, add_up, lanes, present, sqrt, where
 from hedgerow.core.losses import LIMIT, LossState
 from hedgerow.core.memory import after, vector_at
@@ -13,6 +14,12 @@ from hedgerow.streams.playback import Player
 
 PREDICTION, LOSS, REGRET, OFFSET, STD, LOWER, UPPER, WEIGHTS, DEVIATIONS, TOTALS = range(10)
 """The outputs of a replay. The last three are matrices; `TOTALS` has a row for each series."""
+
+
+@inner
+def shown_cells(size: int) -> int:
+    """Count the cells that `Engine.show` writes."""
+    return 4 + 3 * size
 
 
 class Engine(Player):
@@ -78,6 +85,22 @@ class Engine(Player):
             second_moment = self.deviations[k] * self.deviations[k] + gap * gap
             variance += where(weight > 0.0, weight * second_moment, 0.0)
         return where(present(self.prediction), sqrt(add_up(variance)), math.nan)  # type: ignore[no-any-return]
+
+    def issue(self, shown: Vector) -> float:
+        """Forecast, and `show` it."""
+        self.forecast()
+        self.show(shown)
+        return self.prediction
+
+    def show(self, shown: Vector) -> None:
+        """Write the forecast, its interval and offset; then forecasts, weights and deviations."""
+        shown[0], shown[3] = self.prediction, self.offset()
+        shown[1] = self.panel.clip(self.prediction - self.band.half_width)
+        shown[2] = self.panel.clip(self.prediction + self.band.half_width)
+        for k in lanes(self.size):
+            after(shown, 4)[k] = self.panel.forecasts[k]
+            after(shown, 4 + self.size)[k] = self.rule.weights[k]
+            after(shown, 4 + 2 * self.size)[k] = self.deviations[k]
 
     def step(self, outputs: Indices, row: int, outcome: float) -> None:
         self.forecast()

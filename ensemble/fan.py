@@ -10,15 +10,17 @@ levels. The result is then sorted, which never raises that loss.
 
 import math
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 
 from hedgerow.core.errors import HedgerowError
 from hedgerow.core.lanes import Indices, Vector, add_up, lanes, maximum, present, where
 from hedgerow.core.losses import Pinball
+from hedgerow.core.memory import after
 from hedgerow.core.state import State, part, parts, scalar, vector
 from hedgerow.ensemble.combiner import TIE, Panel, Rule
-from hedgerow.ensemble.engine import Engine
+from hedgerow.ensemble.engine import Engine, shown_cells
 from hedgerow.ensemble.recipe import Bounds, Recipe
 from hedgerow.ensemble.rules import Auto
 from hedgerow.ensemble.rules.mlewa import MLewaState
@@ -48,7 +50,7 @@ class Level(State):
 
 
 class Fan(Player):
-    """One series' state, for levels in rising order. Make one with `FanRecipe.fan`."""
+    """One series' state, for levels in rising order. Make one with `FanRecipe.engine`."""
 
     rows = parts(Row, 1)
     levels = parts(Level, 1)
@@ -68,6 +70,9 @@ class Fan(Player):
     def seat(self, prior: Vector) -> None:
         for level in self.levels:
             level.engine.seat(prior)
+
+    def _indices_are_sound(self) -> bool:
+        return self.count == len(self.levels) and 0 <= self.middle < self.count
 
     def inputs(self) -> Vector:
         return self.rows[0].forecasts
@@ -194,6 +199,21 @@ class Fan(Player):
                 judge.instant[k] *= importance / self.scale if self.scale > 0.0 else 0.0
             judge.absorb(self.offered)
 
+    def issue(self, shown: Vector) -> float:
+        """Forecast as `Engine.issue` does, a level after another."""
+        self.forecast()
+        for q in range(int(self.count)):
+            self.levels[q].engine.show(after(shown, q * shown_cells(self.size)))
+        return 0.0
+
+    def score(self, outcome: float) -> float:
+        """Record each level's loss, and return their mean."""
+        total = count = 0.0
+        for q in range(int(self.count)):
+            loss = self.levels[q].engine.score(outcome)
+            total, count = total + maximum(loss, 0.0), count + present(loss)
+        return total / count
+
     def finish(self, outputs: Indices, series: int) -> None:
         count = int(self.count)
         for q in range(count):
@@ -207,8 +227,11 @@ class FanRecipe(Recipe):
         self, rule: Rule | str | None, levels: Sequence[float], bounds: Bounds | None
     ) -> None:
         super().__init__(rule, Pinball(), bounds)
-        self.levels = np.sort(np.array(levels, dtype=np.float64))
-        inside = 0 < len(levels) <= MOST_LEVELS and self.levels[0] > 0 and self.levels[-1] < 1
+        try:
+            self.levels = np.sort(np.array(levels, dtype=np.float64).ravel())
+        except (TypeError, ValueError):
+            raise HedgerowError(f"quantiles={levels!r}: give numbers between 0 and 1.") from None
+        inside = 0 < len(self.levels) <= MOST_LEVELS and self.levels[0] > 0 and self.levels[-1] < 1
         if not inside or not np.diff(self.levels).all():
             raise HedgerowError(
                 f"the quantile levels are {self.levels[:8].tolist()}; there must be 1 to "
@@ -224,7 +247,7 @@ class FanRecipe(Recipe):
     def under(self, rule: Rule | str) -> "FanRecipe":
         return FanRecipe(rule, self.levels.tolist(), self.bounds)
 
-    def fan(self, names: Sequence[Hashable]) -> Fan:
+    def engine(self, names: Sequence[Hashable]) -> Any:
         """Return a new state with these experts enrolled."""
         count, prior = len(self.levels), self.prior(names)
         kind = Fan.of(rows=(Row, count, None), levels=(Level.of(engine=self.kind), count, None))

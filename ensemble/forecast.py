@@ -1,69 +1,129 @@
 """What `Ensemble` hands back: a forecast as it was issued, and its score."""
 
 import math
-from collections.abc import Hashable
-from typing import NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hedgerow.core.lanes import Vector
-from hedgerow.ensemble.committee import Committee, by_expert
+from hedgerow.core.losses import pinball
 from hedgerow.ensemble.distribution import Bernoulli, GaussianMixture
+from hedgerow.ensemble.recipe import Recipe
+
+VALUE, LOWER, UPPER, OFFSET, HEAD = range(5)
+SAID, WEIGHTS, DEVIATIONS = range(3)
 
 
 class Forecast:
     """`value` is the `weights` times the experts' `forecasts`, plus `offset`; None if all slept."""
 
-    __slots__ = ("_deviations", "_inputs", "_names", "_order", "_recipe", "_weights", "id", "value")
+    __slots__ = ("_order", "id", "names", "recipe", "shown", "value")
 
-    def __init__(self, id: Hashable, value: float, committee: Committee) -> None:
+    def __init__(
+        self, id: Hashable, value: float, shown: bytes, names: Sequence[Hashable], order: Any,
+        recipe: Recipe,
+    ) -> None:  # fmt: skip
         self.id = id
-        self.value = None if math.isnan(value) else value
-        self._names, self._order, self._recipe = (
-            committee.names,
-            committee.experts,
-            committee.recipe,
-        )
-        wiring = committee.wiring
-        # Bytes are the cheapest copy, and most callers never look at these.
-        self._inputs, self._weights = wiring.inputs.tobytes(), wiring.weights.tobytes()
-        self._deviations = wiring.deviations.tobytes()
+        self.value: Any = None if math.isnan(value) else value
+        # What `Engine.show` wrote. Bytes are the cheapest copy, and most callers never look.
+        self.shown, self.names, self._order, self.recipe = shown, names, order, recipe
 
     @property
-    def weights(self) -> dict[Hashable, float]:
+    def weights(self) -> dict[Any, Any]:
         """Each enrolled expert's weight; 0 for one that slept."""
-        return self._named(np.frombuffer(self._weights))
+        return self._named(_vectors(np.frombuffer(self.shown))[WEIGHTS])
 
     @property
-    def forecasts(self) -> dict[Hashable, float]:
+    def forecasts(self) -> dict[Any, Any]:
         """What each awake expert said."""
-        said = self._named(np.frombuffer(self._inputs))
-        return {name: value for name, value in said.items() if not math.isnan(value)}
+        return self._named(_vectors(np.frombuffer(self.shown))[SAID])
 
     @property
-    def offset(self) -> float:
+    def offset(self) -> Any:
         """What was added to the weighted experts, to correct a bias or to keep within bounds."""
-        if self.value is None or (self._recipe.rule.convex and self._recipe.bounds is None):
-            return 0.0
-        weights = self.weights
-        return self.value - math.fsum(weights[name] * it for name, it in self.forecasts.items())
+        return (self._number(OFFSET) if self.recipe.has_offset else None) or 0.0
+
+    @property
+    def lower(self) -> float | None:
+        """With `coverage`, the interval's lower end; None until there are errors enough for one."""
+        return self._number(LOWER)
+
+    @property
+    def upper(self) -> float | None:
+        """The interval's upper end."""
+        return self._number(UPPER)
 
     @property
     def distribution(self) -> GaussianMixture | Bernoulli | None:
         """The predictive distribution; None if the rule has none, or has seen no error yet."""
-        if self.value is None or not self._recipe.rule.has_distribution:
+        if self.value is None or not self.recipe.rule.has_distribution:
             return None
-        if self._recipe.loss.probabilities:
+        if self.recipe.loss.probabilities:
             return Bernoulli(self.value)
-        arrays = [np.frombuffer(it) for it in (self._weights, self._inputs, self._deviations)]
-        weights, means, deviations = (it[arrays[0] > 0] for it in arrays)
-        return None if np.isnan(deviations).any() else GaussianMixture(weights, means, deviations)
+        said, weights, deviations = _vectors(np.frombuffer(self.shown))
+        mixture = GaussianMixture(weights, said, deviations)
+        return None if np.isnan(mixture.deviations).any() else mixture
+
+    def expert_losses(self, outcome: float) -> dict[Hashable, float]:
+        """Return each awake expert's loss, were this the outcome."""
+        return self._named(self.recipe.loss(_vectors(np.frombuffer(self.shown))[SAID], outcome))
+
+    def _number(self, place: int) -> float | None:
+        number = float(np.frombuffer(self.shown)[place])
+        return None if math.isnan(number) else number
 
     def _named(self, values: Vector) -> dict[Hashable, float]:
-        return by_expert(self._names, self._order, values)
+        """Pair numbers with the experts, in the user's order, leaving out NaN."""
+        paired = dict(zip(self.names, values.tolist(), strict=False))
+        return {it: paired[it] for it in self._order or paired if not math.isnan(paired[it])}
 
     def __repr__(self) -> str:
         return f"Forecast(id={self.id!r}, value={self.value!r})"
+
+
+class QuantileForecast(Forecast):
+    """Here `value`, `weights`, `forecasts` and `offset` are dicts by level."""
+
+    __slots__ = ()
+
+    def __init__(self, id: Hashable, value: float, *rest: Any) -> None:
+        super().__init__(id, value, *rest)
+        values = zip(self._levels, self._cells[:, VALUE].tolist(), strict=True)
+        self.value = {level: it for level, it in values if not math.isnan(it)} or None
+
+    @property
+    def _levels(self) -> list[float]:
+        return self.recipe.levels.tolist()  # type: ignore[attr-defined, no-any-return]
+
+    @property
+    def _cells(self) -> Vector:
+        return np.frombuffer(self.shown).reshape(len(self._levels), -1)
+
+    def _by_level(self, part: int) -> dict[float, Any]:
+        rows = zip(self._levels, self._cells, strict=True)
+        return {level: self._named(_vectors(row)[part]) for level, row in rows}
+
+    @property
+    def weights(self) -> dict[Any, Any]:
+        return self._by_level(WEIGHTS)
+
+    @property
+    def forecasts(self) -> dict[Any, Any]:
+        return self._by_level(SAID)
+
+    @property
+    def offset(self) -> Any:
+        return dict(zip(self._levels, np.nan_to_num(self._cells[:, OFFSET]).tolist(), strict=True))
+
+    def expert_losses(self, outcome: float) -> dict[Hashable, float]:
+        said = np.array([_vectors(row)[SAID] for row in self._cells])
+        losses = pinball(said, outcome, np.array(self._levels)[:, None])
+        return self._named(np.ma.masked_invalid(losses).mean(axis=0).filled(math.nan))
+
+
+def _vectors(cells: Vector) -> Vector:
+    return cells[HEAD:].reshape(3, -1)
 
 
 class Score(NamedTuple):
@@ -76,8 +136,4 @@ class Score(NamedTuple):
     @property
     def expert_losses(self) -> dict[Hashable, float]:
         """Each awake expert's loss in this round."""
-        if self.outcome is None:
-            return {}
-        said = self.forecast.forecasts
-        losses = self.forecast._recipe.loss(np.array(list(said.values())), self.outcome)
-        return dict(zip(said, losses.tolist(), strict=True))
+        return {} if self.outcome is None else self.forecast.expert_losses(self.outcome)

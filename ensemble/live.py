@@ -1,18 +1,28 @@
 """The event-driven ensemble: forecast now, and hear the outcome whenever it comes."""
 
+import copy
 import math
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+import os
+from collections import OrderedDict
+from collections.abc import AsyncIterable, Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 from hedgerow.core.errors import HedgerowError
 from hedgerow.core.losses import Loss
 from hedgerow.ensemble.combiner import Rule
 from hedgerow.ensemble.committee import Committee, Tracked
+from hedgerow.ensemble.fan import FanRecipe
 from hedgerow.ensemble.forecast import Forecast, Score
+from hedgerow.ensemble.quantiles import QuantileCommittee
 from hedgerow.ensemble.recipe import Bounds, Recipe
 from hedgerow.experts.pool import Experts
 from hedgerow.streams.batches import one_outcome, one_weight
-from hedgerow.streams.messages import Event, ForecastEvent
+from hedgerow.streams.messages import ForecastEvent, OutcomeEvent, as_event
+
+MAX_PENDING = 100_000
+
+Waiting: TypeAlias = tuple[Forecast, bytes, int, Any]
+"""A forecast, its ticket, the engine's size at the time, and the features if models need them."""
 
 
 class Ensemble(Tracked):
@@ -23,10 +33,14 @@ class Ensemble(Tracked):
             anything else is a model, which learns in place. By default every key of x is an
             outside forecaster.
         rule: How to weigh them.
-        loss: What a forecast costs.
+        loss: What a forecast costs; squared by default.
         features: The keys of x that models see; by default all. Given without `experts`, they
             bring the default pool of learners.
         bounds: (low, high) for the combined forecast.
+        coverage: The share of outcomes that each forecast's `lower` and `upper` should hold.
+        quantiles: Levels, if each expert gives a quantile at each.
+        max_pending: How many forecasts may await outcomes. Past that the oldest expires, and is
+            counted in `expired`.
 
     >>> ensemble = Ensemble(rule="mlpol")
     >>> ensemble.forecast({"gfs": 11.0, "ecmwf": 12.0}, id="monday").value
@@ -41,14 +55,28 @@ class Ensemble(Tracked):
         self,
         experts: Experts | None = None,
         rule: Rule | str | None = None,
-        loss: Loss | str = "squared",
+        loss: Loss | str | None = None,
         *,
         features: Sequence[Hashable] | None = None,
         bounds: Bounds | None = None,
+        coverage: float | None = None,
+        quantiles: Sequence[float] | None = None,
+        max_pending: int = MAX_PENDING,
     ) -> None:
-        self._committee = Committee(Recipe(rule, loss, bounds), experts, features)
-        self._pending: dict[Hashable, tuple[Forecast, bytes, int, Any]] = {}
+        if not (isinstance(max_pending, int) and max_pending > 0):
+            raise HedgerowError(f"max_pending={max_pending!r}: give a whole number above zero.")
+        if quantiles is None:
+            recipe = Recipe(rule, loss or "squared", bounds, coverage)
+            self._committee = Committee(recipe, experts, features)
+        elif (loss, features, coverage) == (None, None, None):
+            self._committee = QuantileCommittee(FanRecipe(rule, quantiles, bounds), experts)
+        else:
+            raise HedgerowError("with `quantiles`, leave out `loss`, `features` and `coverage`.")
+        self.max_pending, self.expired = max_pending, 0
+        self._pending = OrderedDict[Hashable, Waiting]()
         self._next_id = 0
+        self._forecast_listeners: list[Callable[[Forecast], object]] = []
+        self._outcome_listeners: list[Callable[[Score], object]] = []
 
     @property
     def pending(self) -> list[Hashable]:
@@ -70,16 +98,23 @@ class Ensemble(Tracked):
                 f"id {id!r} already has a forecast that awaits its outcome. Give each forecast "
                 "its own id, or withdraw that one with observe(id, None). Nothing was updated."
             )
-        forecast = Forecast(id, committee.forecast(x, True, id), committee)
+        forecast = committee.receipt(id, committee.forecast(x, True, id))
         features = dict(x) if committee.has_models else None
         pending[id] = forecast, bytes(committee.wiring.ticket), committee.engine.size, features
         self._next_id = number
+        if len(pending) > self.max_pending:
+            pending.popitem(last=False)
+            self.expired += 1
+        for listener in self._forecast_listeners:
+            listener(forecast)
         return forecast
 
-    def peek(self, x: Mapping[Any, Any]) -> float | None:
+    def peek(self, x: Mapping[Any, Any]) -> Any:
         """Return the value that `forecast` would, issuing nothing and enrolling no one."""
-        value = self._committee.forecast(x, False)
-        return None if math.isnan(value) else value
+        committee = self._committee
+        if committee.is_open and isinstance(x, Mapping) and x.keys() - committee.keys.index.keys():
+            committee = copy.copy(committee)
+        return committee.receipt(None, committee.forecast(x, True)).value
 
     def observe(self, id: Hashable, y: float | None, w: float = 1.0) -> Score:
         """Score the forecast with this id, and learn from it with weight `w`.
@@ -88,25 +123,70 @@ class Ensemble(Tracked):
         """
         committee = self._committee
         if id not in self._pending:
+            expired = f", or is among the {self.expired:,} that expired" if self.expired else ""
             raise HedgerowError(
                 f"no forecast with id {id!r} awaits an outcome: it was never issued, or has had "
-                "its outcome. `pending` lists those that wait. Nothing was updated."
+                f"its outcome{expired}. Nothing was updated."
             )
         outcome, importance = one_outcome(y, committee.recipe.loss, id), one_weight(w)
         forecast, ticket, size, x = self._pending[id]
         if math.isnan(outcome):
-            del self._pending[id]
-            return Score(forecast, None, None)
-        if size == committee.engine.size:
-            committee.wiring.ticket[:] = ticket
+            score = Score(forecast, None, None)
         else:
-            committee.engine.restore_ticket(ticket, size)
-        loss = committee.observe(x, outcome, importance)
+            if size == committee.engine.size:
+                committee.wiring.ticket[:] = ticket
+            else:
+                committee.engine.restore_ticket(ticket, size)
+            loss = committee.observe(x, outcome, importance)
+            score = Score(forecast, outcome, None if math.isnan(loss) else loss)
         del self._pending[id]
-        return Score(forecast, outcome, None if math.isnan(loss) else loss)
+        for listener in self._outcome_listeners:
+            listener(score)
+        return score
 
-    def handle(self, event: Event) -> Forecast | Score:
-        """Do what an event asks."""
+    def on_forecast(self, listener: Callable[[Forecast], Any]) -> Callable[[Forecast], Any]:
+        """Call `listener` with each forecast once it is issued. Listeners are not saved."""
+        self._forecast_listeners.append(listener)
+        return listener
+
+    def on_outcome(self, listener: Callable[[Score], Any]) -> Callable[[Score], Any]:
+        """Call `listener` with each score once its outcome is learnt."""
+        self._outcome_listeners.append(listener)
+        return listener
+
+    def handle(self, event: Any) -> Forecast | Score:
+        """Do what an event asks. It may be given as a dict, or as a line of JSON."""
+        event = event if isinstance(event, ForecastEvent | OutcomeEvent) else as_event(event)
+        if event.key is not None:
+            raise HedgerowError(f"key {event.key!r}: an Ensemble is one series; keep one for each.")
         if isinstance(event, ForecastEvent):
             return self.forecast(event.x, event.id)
         return self.observe(event.id, event.y)
+
+    def consume(self, events: Iterable[Any]) -> None:
+        """Handle each event. Listeners hear the results."""
+        for event in events:
+            self.handle(event)
+
+    async def consume_async(self, events: AsyncIterable[Any]) -> None:
+        """Handle each event as it arrives. Listeners hear the results."""
+        async for event in events:
+            self.handle(event)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write all that is learnt and awaited, whole or not at all, over any saved state."""
+        from hedgerow.ensemble.store import save
+
+        save(path, {None: self})
+
+    @staticmethod
+    def load(
+        path: str | os.PathLike[str], *, key: str | int | None = None, trust: bool = False
+    ) -> "Ensemble":
+        """Carry on from a saved state, or from one series of it.
+
+        No code in the file runs unless you `trust` it, which a pool with outside models needs.
+        """
+        from hedgerow.ensemble.store import load
+
+        return load(path, key, trust)

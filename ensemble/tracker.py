@@ -3,6 +3,9 @@
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from hedgerow.core.lanes import lanes, largest, maximum, present, where
 from hedgerow.core.losses import LossState
@@ -49,11 +52,15 @@ class Standings:
     regrets: dict[Hashable, float]
 
     @classmethod
-    def of(cls, tracker: Tracker, names: Sequence[Hashable]) -> "Standings":
-        """Read a tracker whose experts have these names."""
-        columns = tracker.awake.astype(int), tracker.losses, tracker.regrets
+    def of(cls, trackers: Sequence[Tracker], names: Sequence[Hashable]) -> "Standings":
+        """Read a tracker whose experts have these names; or the mean of one for each level."""
+
+        def mean(field: str) -> Any:
+            return np.mean([getattr(it, field) for it in trackers], axis=0)
+
+        columns = mean("awake").round().astype(int), mean("losses"), mean("regrets")
         by_name = [dict(zip(names, column.tolist(), strict=False)) for column in columns]
-        return cls(int(tracker.rounds), float(tracker.loss), *by_name)
+        return cls(round(mean("rounds")), float(mean("loss")), *by_name)
 
     @property
     def regret(self) -> float:

@@ -7,7 +7,19 @@ import typer
 
 from hedgerow.replay.climate.command import climate
 from hedgerow.replay.console import attended
-from hedgerow.replay.flags import Json, Names, Rule, on_a_table, option
+from hedgerow.replay.flags import (
+    Bounds,
+    Config,
+    Coverage,
+    Json,
+    Loss,
+    Names,
+    Rule,
+    on_a_table,
+    option,
+    parse_bounds,
+    split,
+)
 
 app = typer.Typer(
     help="Combine forecasts as their outcomes arrive, and track regret against the best expert.",
@@ -42,7 +54,9 @@ def replay(
     switches: Annotated[int | None, option("For the switching oracle. [default: 1]", "N")] = None,
     out: Annotated[Path | None, option("Write each row's forecast and loss.", "FILE")] = None,
     weights: Annotated[Path | None, option("Write each row's weights.", "FILE")] = None,
+    save_state: Annotated[Path | None, option("Save a state for `hedgerow run`.", "PATH")] = None,
     as_json: Json = False,
+    config: Config = None,
 ) -> None:
     """Combine a table's forecasts row by row, using only the outcomes known at the time."""
     with attended():
@@ -50,7 +64,9 @@ def replay(
         from hedgerow.replay.result import beside
         from hedgerow.replay.running import run
 
-        output.check_paths(filter(None, (out, weights)), options["data"])
+        for source in filter(None, (options["data"], options["outcomes"], config)):
+            output.check_paths(filter(None, (out, weights)), source)
+            output.check_paths(filter(None, (out, weights, save_state)), source, formats=())
         result = run(rule=rule, **options)
         summary = result.summary(
             oracles or switches is not None, 1 if switches is None else switches
@@ -60,6 +76,8 @@ def replay(
             roles = result.job.roles
             keys = [result.job.table[name] for name in roles.kept if name != roles.target]
             tables[weights] = beside(keys, result.weights.get_columns())
+        if save_state:
+            result.save_state(save_state)
         output.write(tables)
     _show(summary, as_json)
 
@@ -72,6 +90,7 @@ def compare(
         Names, option("Repeat it; the first is the baseline.", "RULE", "--rule")
     ] = None,
     as_json: Json = False,
+    config: Config = None,
 ) -> None:
     """Replay a table under several rules, and test whether the differences are more than noise."""
     with attended():
@@ -79,6 +98,35 @@ def compare(
 
         figures = comparison.compare(rules=rules or comparison.USUAL_RULES, **options)
     _show(figures, as_json)
+
+
+@app.command(name="run")
+def run_live(
+    state: Annotated[Path, option("The state file; made if it is not there.", "PATH")],
+    rule: Rule = None,
+    loss: Loss = None,
+    experts: Annotated[
+        Names, option("Keys of x that are forecasts. [default: all]", "KEYS")
+    ] = None,
+    features: Annotated[Names, option("Keys of x for the default learners.", "KEYS")] = None,
+    bounds: Bounds = None,
+    coverage: Coverage = None,
+    quantiles: Annotated[Names, option("The levels of quantile forecasts.", "LEVELS")] = None,
+    max_pending: Annotated[int | None, option("For each series. [default: 100000]", "N")] = None,
+    trust: Annotated[bool, option("Load pickled models in the state.", None, "--trust")] = False,
+    config: Config = None,
+) -> None:
+    """Answer JSON Lines events from standard input, and keep what is learnt in a file."""
+    given = {
+        "rule": rule, "loss": loss, "experts": split(experts), "features": split(features),
+        "bounds": parse_bounds(bounds), "coverage": coverage, "quantiles": split(quantiles),
+        "max_pending": max_pending,
+    }  # fmt: skip
+    with attended():
+        from hedgerow.replay.serving import serve
+
+        counts = serve(state, {name: it for name, it in given.items() if it is not None}, trust)
+    typer.echo(counts, err=True)
 
 
 app.command()(climate)

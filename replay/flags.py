@@ -8,6 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
+from hedgerow.replay.console import attended
+
 
 def option(help: str, metavar: str | None = None, *names: str) -> Any:
     """Describe a flag. Its name is the parameter's, unless given."""
@@ -23,6 +25,22 @@ Bounds = Annotated[str | None, option("Limits for the forecast, as in 0,100 or 0
 Coverage = Annotated[float | None, option("Add intervals that hold this share.", "SHARE")]
 Json = Annotated[bool, option("Print the figures as JSON.", None, "--json")]
 Names = list[str] | None
+
+
+def _read_config(context: typer.Context, path: Path | None) -> None:
+    if path is not None:
+        with attended():
+            from hedgerow.replay.config import defaults
+
+            context.default_map = defaults(path, context.command.params)
+
+
+Config = Annotated[
+    Path | None,
+    typer.Option(
+        help="A TOML file of these flags.", metavar="FILE", callback=_read_config, is_eager=True
+    ),
+]
 
 
 def table_options(

@@ -9,7 +9,7 @@ import polars as pl
 
 from hedgerow.core.errors import HedgerowError
 from hedgerow.core.lanes import Vector
-from hedgerow.core.losses import Loss, Pinball
+from hedgerow.core.losses import Loss, pinball
 from hedgerow.ensemble.recipe import Recipe
 from hedgerow.ensemble.tables import Played, play_columns, refuse_unusable
 from hedgerow.experts.defaults import default_pool
@@ -69,12 +69,9 @@ class Job:
 
     def losses(self, forecasts: Vector, loss: Loss) -> Vector:
         """Score a forecast for each row; NaN where it or the outcome is missing."""
-        if self.levels is None:
-            scores: Vector = loss(forecasts, self.outcomes)
-            return scores
-        # The pinball loss is linear in its level.
-        median: Vector = Pinball()(forecasts, self.outcomes)
-        return median + (0.5 - self.levels) * (forecasts - self.outcomes)
+        y, levels = self.outcomes, self.levels
+        scores: Vector = loss(forecasts, y) if levels is None else pinball(forecasts, y, levels)
+        return scores
 
     def by_expert(self, values: Sequence[Vector] | Vector) -> pl.DataFrame:
         """Make a table of a column for each expert, given in the engine's order."""

@@ -7,7 +7,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from hedgerow.core.errors import HedgerowError, explain
 
-Names = Annotated[list[str], BeforeValidator(lambda it: [it] if isinstance(it, str) else it or [])]
+_Listed = Annotated[list[str], BeforeValidator(lambda it: [it] if isinstance(it, str) else it)]
+Names = Annotated[_Listed, BeforeValidator(lambda it: [] if it is None else it)]
 
 
 class Layout(BaseModel):
@@ -19,7 +20,7 @@ class Layout(BaseModel):
     time: str | None
     by: Names
     experts: Any
-    features: None | Names
+    features: _Listed | None
     ignore: Names
     delay: int | float | str | timedelta | None
     known_at: str | None

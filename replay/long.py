@@ -105,7 +105,7 @@ class QuantileResult(Result):
         tasks, (rows, count, size) = self.tasks, self.cube.shape
         series = len(tasks.schedule.starts) - 1
         played = Played.room(self.recipe, rows * count, series * count, size, weights)
-        fan = self.recipe.fan(list(tasks.forecasts))
+        fan = self.recipe.engine(list(tasks.forecasts))
         play(
             fan, Packed(self.cube.reshape(rows, -1)), tasks.outcomes, tasks.schedule, played.outputs
         )

@@ -63,7 +63,7 @@ def find_oracle(job: Job, loss: Loss, played: Played, kind: str, switches: int) 
         raise HedgerowError(f"unknown oracle {kind!r}; choose from {listing(KINDS)}.")
     if kind not in applicable(job, loss):
         raise HedgerowError(
-            f"this replay has the oracles {listing(applicable(job, loss)) or None}: mixtures need a "
+            f"this replay's oracles are {listing(applicable(job, loss)) or None}. Mixtures need a "
             "convex loss, the features oracle needs `features`, and quantiles have none."
         )
     scored = ~np.isnan(played.loss)

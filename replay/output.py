@@ -1,8 +1,9 @@
 """Writes result tables: whole or not at all, and never over an input."""
 
+import contextlib
 import os
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -13,34 +14,39 @@ FORMATS = (".csv", ".tsv", ".parquet", ".jsonl")
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 
 
-def check_paths(outputs: Iterable[Path], source: Path) -> None:
-    """Refuse, before any work is done, a path that could not or should not be written."""
+def check_paths(outputs: Iterable[Path], source: Path, formats: Sequence[str] = FORMATS) -> None:
+    """Refuse, before any work is done, a path that could not or should not be written.
+
+    With no `formats`, any name will do.
+    """
     seen = [source.expanduser().resolve()]
     for path in outputs:
-        if path.suffix.lower() not in FORMATS:
-            raise HedgerowError(
-                f"{path}: end the name with {', '.join(FORMATS)} to choose a format."
-            )
+        if formats and path.suffix.lower() not in formats:
+            raise HedgerowError(f"{path}: end the name with {' or '.join(formats)}.")
         if path.is_dir() or not path.resolve().parent.is_dir():
             raise HedgerowError(f"{path}: that is a folder, or its folder does not exist.")
         same = path.exists() and seen[0].exists() and path.samefile(seen[0])
         if same or path.resolve() in seen:
-            raise HedgerowError(f"{path} is the input or another output; choose another name.")
+            raise HedgerowError(f"{path} is an input or another output; choose another name.")
         seen.append(path.resolve())
 
 
+@contextlib.contextmanager
+def draft_of(path: Path) -> Iterator[Path]:
+    """Yield a file to write, which takes the place of `path` only if all goes well."""
+    try:
+        with tempfile.TemporaryDirectory(dir=path.resolve().parent, prefix=".hedgerow") as folder:
+            yield Path(folder, path.name)
+            os.replace(Path(folder, path.name), path.resolve())
+    except (OSError, pl.exceptions.PolarsError) as error:
+        raise HedgerowError(f"cannot write {path}: {error}") from None
+
+
 def write(tables: Mapping[Path, pl.DataFrame]) -> None:
-    """Write each table in the format that its path ends in."""
-    for path, table in tables.items():
-        try:
-            with tempfile.TemporaryDirectory(
-                dir=path.resolve().parent, prefix=".hedgerow"
-            ) as folder:
-                draft = Path(folder, path.name)
-                _write(table, draft)
-                os.replace(draft, path.resolve())
-        except (OSError, pl.exceptions.PolarsError) as error:
-            raise HedgerowError(f"cannot write {path}: {error}") from None
+    """Write each table in the format that its path ends in. If one fails, none is written."""
+    with contextlib.ExitStack() as drafts:
+        for path, table in tables.items():
+            _write(table, drafts.enter_context(draft_of(path)))
 
 
 def _write(table: pl.DataFrame, path: Path) -> None:

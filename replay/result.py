@@ -1,8 +1,10 @@
 """What a replay came to."""
 
 import copy
+import os
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,9 +13,11 @@ from hedgerow.core.errors import HedgerowError
 from hedgerow.core.lanes import Vector
 from hedgerow.ensemble.combiner import Rule
 from hedgerow.ensemble.distribution import Bernoulli, GaussianMixture
+from hedgerow.ensemble.live import Ensemble
 from hedgerow.ensemble.recipe import Recipe
 from hedgerow.ensemble.tables import Played
 from hedgerow.experts.failures import Failure
+from hedgerow.replay.handover import hand_over
 from hedgerow.replay.job import Job
 from hedgerow.replay.oracles import Oracle, applicable, find_oracle
 from hedgerow.replay.summary import Summary, summarise
@@ -23,7 +27,7 @@ class Result:
     """Tables with a row for each row of the input, in its order, and a summary of them."""
 
     def __init__(self, job: Job, recipe: Recipe) -> None:
-        self.job, self.recipe = job, recipe
+        self.job, self.tasks, self.recipe = job, job, recipe
         self.played = self._play(weights=False)
 
     def _play(self, weights: bool) -> Played:
@@ -99,8 +103,32 @@ class Result:
         found = [self.oracle(kind, switches) for kind in kinds]
         return summarise(self.job, self.recipe, self.played, found)
 
+    @cached_property
+    def ensembles(self) -> dict[Any, Ensemble]:
+        """A live `Ensemble` for each series, by key, as the table leaves it."""
+        return hand_over(self.tasks, self.recipe)
+
+    @property
+    def ensemble(self) -> Ensemble:
+        """The live `Ensemble`, to carry on with. Rows with no outcome are `pending` in it."""
+        if len(self.job.schedule.starts) > 2:
+            raise HedgerowError("there are many series; `ensembles` has one for each key.")
+        return next(iter(self.ensembles.values()))
+
+    def save_state(self, path: str | os.PathLike[str]) -> None:
+        """Save `ensembles` for `Ensemble.load` and `hedgerow run`. A tuple key is joined by "/"."""
+        from hedgerow.ensemble.store import save
+
+        keyed = {
+            "/".join(map(str, key)) if isinstance(key, tuple) else key: it
+            for key, it in self.ensembles.items()
+        }
+        if len(keyed) < len(self.ensembles):
+            raise HedgerowError('two series have the same key once their parts are joined by "/".')
+        save(path, keyed)
+
     def distribution(self, quantiles: Sequence[float] = (0.05, 0.5, 0.95)) -> pl.DataFrame:
-        """Return each row's predictive `quantiles`, `log_score` and `pit`, under BMA or Stacking."""
+        """Return each row's predictive `quantiles`, `log_score` and `pit`: BMA and Stacking."""
         played = self._play(weights=True)
         if played.weights is None or played.deviations is None:
             raise HedgerowError(

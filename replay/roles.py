@@ -72,7 +72,11 @@ def assign_long(table: pl.DataFrame, layout: Layout) -> tuple[Roles, Long, str]:
         )
     used = {values, level, long.expert_column, *roles.kept}
     unused = [name for name in columns if name not in used and name != layout.delay]
-    return replace(roles, experts=named, unused=unused, level=level), long, values
+    return (
+        replace(roles, experts=named, guessed=not layout.experts, unused=unused, level=level),
+        long,
+        values,
+    )
 
 
 def assign(table: pl.DataFrame, layout: Layout) -> Roles:

@@ -32,11 +32,12 @@ def _intervals(summary: Summary) -> str:
     found = summary.intervals
     if found is None:
         return ""
+    wanted = f"{100 * found.wanted:g}%"
     if not found.rows:
-        return f"none yet: there have been too few errors for a finite {100 * found.wanted:g}% interval"
+        return f"none yet: there have been too few errors for a finite {wanted} interval"
     return (
-        f"{100 * found.wanted:g}% intervals held {found.coverage:.1%} of {found.rows:,} outcomes; mean "
-        f"width {number(found.width)}, interval score {number(found.interval_score)}"
+        f"{wanted} intervals held {found.coverage:.1%} of {found.rows:,} outcomes; mean width "
+        f"{number(found.width)}, interval score {number(found.interval_score)}"
     )
 
 

@@ -95,10 +95,8 @@ class Long:
             levels = None if taus is None else _levels(taus[:enough], used)
             cube = _room(len(tasks.firsts), 1 if levels is None else len(levels), len(chosen))
             fault = np.zeros(1, dtype=np.int64)
-            row = _scatter(
-                values, table.height, tasks.starts, tasks.codes, experts.starts, seats, taus, levels,
-                *cube.shape[1:], cube, fault,
-            )  # fmt: skip
+            runs = tasks.starts, tasks.codes, experts.starts, seats
+            row = _scatter(values, table.height, *runs, taus, levels, *cube.shape[1:], cube, fault)
             if row < 0:
                 return Pivot(task_table(table, keys, tasks, facts), levels, cube)
             if fault[0] == DUPLICATE:
@@ -107,9 +105,10 @@ class Long:
                     f"row {row + 1} is a second forecast for {describe(table, cell, row)}. Remove "
                     "one, or name the column that tells them apart (`by`, `quantile_column`)."
                 )
+        name = str(quantile_column)
         raise HedgerowError(
-            f"{place(str(quantile_column), row)}: the level is {table[str(quantile_column)][row]}; it must be "
-            "between 0 and 1. Remove the rows that are not quantiles."
+            f"{place(name, row)}: the level is {table[name][row]}; it must be between 0 and 1. "
+            "Remove the rows that are not quantiles."
         )
 
 
@@ -134,7 +133,8 @@ def _room(tasks: int, levels: int, experts: int) -> Vector:
 @Kernel
 def _scatter(
     values: Vector, rows: int, task_starts: Indices, tasks: Indices, expert_starts: Indices,
-    seats: Indices, taus: Vector, levels: Vector, count: int, size: int, cube: Vector, fault: Indices,
+    seats: Indices, taus: Vector, levels: Vector, count: int, size: int, cube: Vector,
+    fault: Indices,
 ) -> int:  # fmt: skip
     """Put each value in its cell. Return -1, or the row at `fault`."""
     task = expert = level = 0

@@ -1,36 +1,73 @@
 """The two things that happen in a stream, validated where they enter."""
 
-import math
+import functools
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field, StrictFloat, StrictInt, StrictStr
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    StrictStr,
+    TypeAdapter,
+    ValidationError,
+)
 
 from hedgerow.core.errors import HedgerowError
 
+Quantiles: TypeAlias = list[StrictFloat | None] | dict[float, StrictFloat | None]
+
 
 class _Event(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     id: StrictStr | StrictInt
+    key: StrictStr | StrictInt | None = None
+    """The series, where there are many."""
 
 
 class ForecastEvent(_Event):
     """A request for a forecast. `x` holds outside forecasts and features; None is missing."""
 
     type: Literal["forecast"] = "forecast"
-    x: dict[str, StrictFloat | bool | StrictStr | None]
+    x: dict[str, StrictFloat | StrictBool | StrictStr | Quantiles | None]
 
 
 class OutcomeEvent(_Event):
     """What came of the forecast with the same id; None if that will never be known."""
 
     type: Literal["outcome"] = "outcome"
-    y: StrictFloat | bool | None
+    y: StrictFloat | StrictBool | None
 
 
 Event: TypeAlias = Annotated[ForecastEvent | OutcomeEvent, Field(discriminator="type")]
+
+
+@functools.cache
+def _validator() -> Any:
+    return TypeAdapter(Event).validator
+
+
+def as_event(given: Any) -> Event:
+    """Validate an event that is given as a line of JSON, or as a dict."""
+    validator = _validator()
+    try:
+        parse = (
+            validator.validate_json if isinstance(given, bytes | str) else validator.validate_python
+        )
+        event: Event = parse(given)
+    except ValidationError as error:
+        first = error.errors(include_url=False, include_input=False)[0]
+        where = ".".join(map(str, first["loc"][1:3]))
+        raise HedgerowError(
+            f"{where + ': ' if where else ''}{first['msg']:.200}. An event is "
+            '{"type": "forecast", "id": 1, "x": {"a": 2}} or {"type": "outcome", "id": 1, "y": 3}.'
+        ) from None
+    return event
 
 
 def events(pairs: Iterable[tuple[Mapping[str, Any], Any]], delay: int = 1) -> Iterator[Event]:
@@ -43,12 +80,8 @@ def events(pairs: Iterable[tuple[Mapping[str, Any], Any]], delay: int = 1) -> It
         raise HedgerowError(f"delay={delay} would use outcomes early; it must be 0 or more.")
     waiting: deque[OutcomeEvent] = deque()
     for step, (x, y) in enumerate(pairs):
-        yield ForecastEvent(id=step, x={name: _or_none(value) for name, value in x.items()})
-        waiting.append(OutcomeEvent(id=step, y=_or_none(y)))
+        yield ForecastEvent(id=step, x=dict(x))
+        waiting.append(OutcomeEvent(id=step, y=y))
         if len(waiting) >= delay:
             yield waiting.popleft()
     yield from waiting
-
-
-def _or_none(value: Any) -> Any:
-    return None if isinstance(value, float) and math.isnan(value) else value

@@ -157,9 +157,9 @@ def _load(
 @Kernel
 def _play(
     player: Player, fresh: Vector, cells: int, sources: Indices, width: int, block: int,
-    outcomes: Vector, importance: Vector, order: Indices, starts: Indices, first: int, end: int, arrivals: Indices,
-    due: Indices, tickets: Vector, free: Indices, spare: int, held: Indices, outputs: Indices,
-    control: Indices,
+    outcomes: Vector, importance: Vector, order: Indices, starts: Indices, first: int, end: int,
+    arrivals: Indices, due: Indices, tickets: Vector, free: Indices, spare: int, held: Indices,
+    outputs: Indices, control: Indices,
 ) -> bool:  # fmt: skip
     """`free` is a stack of `spare` unused tickets, and `held` gives the ticket of each step."""
     late = given(due)

@@ -52,9 +52,10 @@ class Schedule:
         for first, end in itertools.pairwise(self.starts.tolist()):
             yield self.rows(np.arange(first, end))
 
-    def events(self, series: int, outcomes: Vector) -> Iterator[tuple[bool, int]]:
-        """Yield (is an outcome, row) for one series, for models that run in Python."""
+    def events(self, series: int, outcomes: Vector, skip: int = 0) -> Iterator[tuple[bool, int]]:
+        """Yield (is an outcome, row) for one series after `skip` steps, for work in Python."""
         first, end = self.starts[series : series + 2].tolist()
+        first += skip
         rows = self.rows(np.arange(first, end)).tolist()
         if self.arrivals is None or self.due is None:
             for row, known in zip(rows, (~np.isnan(outcomes[rows])).tolist(), strict=True):

@@ -36,6 +36,8 @@ class Slots:
         # Any other mapping may invent a value for a missing key.
         if type(x) is not dict or (alone and len(x) != self._count):
             return False
+        if not self._count:
+            return True
         try:
             self._pack(cells, 0, *self._pick(x))
         except (KeyError, struct.error, OverflowError):

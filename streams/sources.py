@@ -34,9 +34,9 @@ def read(
     """Return `source` as a table, less any unnamed index column.
 
     Args:
-        source: A path (CSV, Parquet, JSON Lines or a workbook; "-" for CSV on standard input), a polars or
-            pandas frame, a LazyFrame, a dict of columns, or an iterable of (x, y) such as a river
-            dataset.
+        source: A path (CSV, Parquet, JSON Lines or a workbook; "-" for CSV on standard input), a
+            polars or pandas frame, a LazyFrame, a dict of columns, or an iterable of (x, y) such as
+            a river dataset.
         target: The name for y. In a text file it also shows which line is the header.
         keys: Columns of a text file that are labels, however much they look like numbers.
         encoding: Of a text file.

@@ -94,7 +94,7 @@ def test_events_from_pairs():
     made = [it.value for it in answers if isinstance(it, ensemble.Forecast)]
     assert made == predictions(play(X, y, "mlpol", delay=3)).tolist()
     with pytest.raises(pydantic.ValidationError):
-        streams.OutcomeEvent(id=1, y=np.inf)
+        streams.OutcomeEvent(id=1, y="warm")
 
 
 @pytest.mark.parametrize(

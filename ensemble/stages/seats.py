@@ -22,6 +22,9 @@ class Seats(State):
     seated = vector()
     occupants = vector(-1.0, length=SEATS)
 
+    def _indices_are_sound(self) -> bool:
+        return bool(((self.occupants >= -1) & (self.occupants < self.size)).all())
+
     def departures(self, panel: Panel, blend: float, out: Vector) -> None:
         """Write how far each seat's forecast is from the blend; 0 if there is none."""
         for seat in range(SEATS):
