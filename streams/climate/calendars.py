@@ -119,6 +119,11 @@ def read_stamps(column: pl.Series, date_format: str | None = None) -> Stamps:
         numbers = text.cast(pl.Float64, strict=False)
         if not numbers.has_nulls():
             return _from_numbers(numbers.to_numpy(), column.name)
+        if 2 * numbers.count() > len(numbers):
+            row = numbers.is_null().arg_true()[0]
+            raise HedgerowError(
+                f"{place(column.name, row)}: {text[row]!r} is no time. Correct or delete the row."
+            )
         if text.str.contains(_YEAR_FIRST).all():
             parts = text.str.extract_groups(_YEAR_FIRST).struct.unnest().cast(pl.Int64)
             year, month, day = (it.fill_null(1).to_numpy() for it in parts[:, :3])

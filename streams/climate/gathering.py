@@ -29,6 +29,8 @@ class Gathered:
     observed: Run
     left_out: dict[str, str]
     """The reason, by the name of the series."""
+    suspects: set[str]
+    """The runs from wide tables that may have observations under some other name."""
 
 
 def expand(models: Any) -> list[tuple[str | None, Any]]:
@@ -121,7 +123,14 @@ def gather(
     for piece in pieces:
         by_run[piece.identity.run].append(piece)
     runs = [join(name, by_run[name], notes) for name in sorted(by_run)]
-    return Gathered(runs, join(observations[0].name, observations, notes), left_out)
+    suspects = {
+        Identity.of(name).run
+        for _, it in opened
+        if own_source and isinstance(it, Table) and it.wide
+        and not any(map(named_like_observations, it.columns))
+        for name in it.columns
+    }  # fmt: skip
+    return Gathered(runs, join(observations[0].name, observations, notes), left_out, suspects)
 
 
 def _open(source: Any, selection: Selection, name: str, notes: list[str]) -> Table | list[Piece]:
@@ -191,8 +200,9 @@ def _model_pieces(
         for name in source.columns:
             if any(source is table and name == it for table, it in observed):
                 continue
-            if named_like_observations(name):
-                left_out[name] = "its name says that it holds observations"
+            title = name if source.wide else source.stem
+            if named_like_observations(f"{name} {title}"):
+                left_out[title] = "its name says that it holds observations"
             # Before it is read, so that a column with a fault in it can be left out.
             elif not ignored(name, Identity.of(name).model):
                 pieces.append(source.piece(name, whole_file=len(source.columns) == 1))

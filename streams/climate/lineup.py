@@ -19,8 +19,8 @@ from hedgerow.streams.climate.anomalies import (
     mean_of_present,
 )
 from hedgerow.streams.climate.calendars import MONTHS, label
-from hedgerow.streams.climate.gathering import gather
-from hedgerow.streams.climate.lookalikes import echoes
+from hedgerow.streams.climate.gathering import Gathered, gather
+from hedgerow.streams.climate.lookalikes import COPY, echoes
 from hedgerow.streams.climate.runs import Run, Selection, plain_units, require_same_units
 
 ODD_SCALE = 8.0
@@ -102,7 +102,7 @@ def line_up(
     own = anomalies(record.series.values[:, None], record.series.steps, per_year, period)
     outcomes = replace(record.series, values=own[:, 0]).at(steps)
     departures = anomalies(raw, steps, per_year, period)
-    usable = _without_echoes(runs, departures, outcomes, per_year, left_out, notes)
+    usable = _without_echoes(runs, departures, outcomes, per_year, found, notes)
     runs, raw = [runs[k] for k in usable], raw[:, usable]
     _require_runs(runs, left_out)
     departures = anomalies(raw, steps, per_year, period)
@@ -178,20 +178,22 @@ def _span(run: Run) -> str:
 
 
 def _without_echoes(
-    runs: list[Run], departures: Vector, outcomes: Vector, per_year: int,
-    left_out: dict[str, str], notes: list[str],
+    runs: list[Run], departures: Vector, outcomes: Vector, per_year: int, found: Gathered,
+    notes: list[str],
 ) -> list[int]:  # fmt: skip
-    for k in echoes(departures, outcomes):
-        last_seen = np.flatnonzero(~np.isnan(outcomes))[-1]
-        # No record of the real world goes on to the end of the models' future.
-        if len(outcomes) - last_seen > 10 * per_year and not np.isnan(departures[-1, k]):
-            notes.append(
-                f"{runs[k].name} follows the observations' weather as no free run can. If it "
-                "was made from them, the skill is overstated: leave it out with --ignore."
-            )
+    future = len(outcomes) - np.flatnonzero(~np.isnan(outcomes))[-1]
+    for k, agreement in echoes(departures, outcomes).items():
+        name = runs[k].name
+        # No other record of the real world goes on to the end of the models' future.
+        projects = future > 10 * per_year and not np.isnan(departures[-1, k])
+        if name in found.suspects and (agreement > COPY or not projects):
+            found.left_out[name] = "it follows the observed weather, so it holds observations"
         else:
-            left_out[runs[k].name] = "it follows the observed weather, so it holds observations"
-    return [k for k, it in enumerate(runs) if it.name not in left_out]
+            notes.append(
+                f"{name} follows the observed weather as no free run can. If it was made from "
+                "observations, the skill is overstated: leave it out with --ignore."
+            )
+    return [k for k, it in enumerate(runs) if it.name not in found.left_out]
 
 
 def _describe_baseline(

@@ -14,7 +14,7 @@ OWN_WEATHER = 0.5
 COPY = 0.9999
 
 _NAME = re.compile(
-    r"(?i)(^|[^a-z])(obs|observ[a-z]*|hadcrut|gistemp|berkeley|noaaglobaltemp|era5|era-interim"
+    r"(?i)(^|[^a-z])(obs|observ[a-z]*|hadcrut|gistemp|glb\.ts|berkeley|noaaglobaltemp|era5|era-interim"
     r"|merra|jra-?(55|3q)|reanalysis)([^a-z]|$)"
 )
 
@@ -24,14 +24,14 @@ def named_like_observations(name: str) -> bool:
     return bool(_NAME.search(name))
 
 
-def echoes(runs: Vector, observed: Vector) -> list[int]:
-    """Return the columns that follow the observations' weather, as the others do not."""
+def echoes(runs: Vector, observed: Vector) -> dict[int, float]:
+    """Return the columns that follow the observed weather as the others do not, and how closely."""
     agreement = np.array([_agreement(it, observed) for it in runs.T])
-    found = []
+    found = {}
     for k, own in enumerate(agreement):
         others = _typical(np.delete(agreement, k))
         if (own > SAME_WEATHER and others < OWN_WEATHER) or own > COPY > others:
-            found.append(k)
+            found[k] = own
     return found
 
 

@@ -58,9 +58,9 @@ def test_monthly_series_are_scored_a_month_ahead_too(hedgerow):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("table.csv --observed record.csv --out table.csv", "is the input"),
-        ("table.csv --observed record.csv --weights record.csv", "is the input"),
-        (". --observed observed --out record.csv", "is the input"),
+        ("table.csv --observed record.csv --out table.csv", "is an input"),
+        ("table.csv --observed record.csv --weights record.csv", "is an input"),
+        (". --observed observed --out record.csv", "is an input"),
         ("table.csv --observed recrod.csv", "neither a file nor a column"),
         ("tabel.csv --observed observed", "no such file"),
         ("table.csv --observed observed --box 1,2,3", "south, north, west and east"),

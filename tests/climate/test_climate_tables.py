@@ -182,10 +182,16 @@ def test_observations_in_the_table_are_never_a_model(name):
     assert len(lineup.members) == 8
 
 
+def test_an_echo_beside_the_named_observations_is_kept_with_a_warning():
+    lineup = line_up(world().with_columns(nudged=pl.col("observed") * 0.9), "observed")
+    assert "nudged" in lineup.members
+    assert any(it.startswith("nudged follows the observed weather") for it in lineup.notes)
+
+
 def test_models_that_all_follow_the_weather_are_kept():
     table, random = world(), np.random.default_rng(1)
     nudged = {f"n{k}": pl.col("observed") + random.normal(0, 0.02, len(table)) for k in range(3)}
-    assert not line_up(table.select("year", "observed", **nudged), "observed").left_out
+    assert not line_up(table.select("year", **nudged), table["year", "observed"]).left_out
 
 
 def test_a_run_with_part_of_the_baseline_is_not_made_too_cold():
@@ -215,14 +221,15 @@ def test_a_pandas_index_is_the_time():
     np.testing.assert_array_equal(lineup.runs, line_up(table, "observed").runs)
 
 
-def cell(value):
-    return lambda it: it.with_columns(it["m1"].cast(type(value)).scatter(3, value))
+def cell(value, column="m1"):
+    return lambda it: it.with_columns(it[column].cast(type(value)).scatter(3, value))
 
 
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
         (cell("warm"), {}, "column 'm1', row 4: 'warm' is not a number"),
+        (cell("Total", "year"), {}, "column 'year', row 4: 'Total' is no time"),
         (cell(np.inf), {}, "column 'm1', row 4 is infinite"),
         (lambda it: pl.concat([it, it[5]]), {}, "the time 1905 comes more than once"),
         (lambda it: it.rename({"year": "t"}), {}, "--time"),
