@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from hedgerow.core.errors import HedgerowError
-from hedgerow.core.lanes import Indices, Vector, add_up, lanes, maximum, present, where
+from hedgerow.core.lanes import Indices, Lanes, Vector, add_up, lanes, maximum, present, where
 from hedgerow.core.losses import Pinball
 from hedgerow.core.memory import after
 from hedgerow.core.state import State, part, parts, scalar, vector
@@ -105,7 +105,8 @@ class Fan(Player):
         """Pass the weights up the levels and back down, fading as they go. Also pool them."""
         count = int(self.count)
         for k in lanes(self.size):
-            carried = pooled = 0.0
+            carried: Lanes = 0.0
+            pooled: Lanes = 0.0
             for q in range(count):
                 level = self.levels[q]
                 pooled += level.engine.rule.weights[k]

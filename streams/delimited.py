@@ -64,7 +64,7 @@ def _has_row_names(table: pl.DataFrame, overflow: pl.Series) -> bool:
     """R's write.table numbers the rows and gives that column no place in the header."""
     numbers = table[:, 0].cast(pl.Int64, strict=False)
     counts = not numbers.has_nulls() and bool((numbers.diff().drop_nulls() == 1).all())
-    return counts and numbers[0] == 1 and overflow.all()
+    return counts and numbers[0] == 1 and 2 * overflow.sum() > len(overflow)
 
 
 def _split_header(text: str, landmark: str | None) -> tuple[str, list[str], str]:

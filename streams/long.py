@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from hedgerow.core.errors import HedgerowError
 from hedgerow.core.kernel import Kernel
@@ -112,7 +113,7 @@ class Long:
         )
 
 
-def _levels(taus: Vector, used: Vector | None) -> Vector:
+def _levels(taus: Vector, used: NDArray[np.bool_] | None) -> Vector:
     found = np.sort(
         pl.Series(taus if used is None else taus[used[: len(taus)]]).unique().to_numpy()
     )

@@ -15,10 +15,14 @@ def sheet_as_csv(path: Path, sheet: str | None, landmark: str | None) -> str:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+        with (
+            path.open("rb") as file,
+            CalamineWorkbook.from_filelike(file) as book,
+        ):
             names = [it for it in book.sheet_names if sheet is None or folded(it) == folded(sheet)]
             every = listing(book.sheet_names)
-            sheets = {name: book.get_sheet_by_name(name).to_python() for name in names}
+            found = {it: book.get_sheet_by_name(it, load_merged_cells=False) for it in names}
+            sheets = {name: it.to_python() for name, it in found.items()}
     except CalamineError as error:
         raise HedgerowError(f"not a workbook that can be read ({error}).") from None
     filled = {name: rows for name, rows in sheets.items() if rows}

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-LOSSES = {
-    "squared": (lambda p, y: (p - y) ** 2, lambda p, y: 2 * (p - y)),
-    "absolute": (lambda p, y: abs(p - y), lambda p, y: np.sign(p - y)),
-}
+SQUARED = lambda p, y: (p - y) ** 2, lambda p, y: 2 * (p - y)
+
+
+def pinball(tau):
+    return lambda p, y: ((p > y) - tau) * (p - y), lambda p, y: (p > y) - tau
 
 
 def normalised(scores, awake):
@@ -15,9 +16,9 @@ def normalised(scores, awake):
     return kept / kept.sum() if kept.sum() > 0 else awake / awake.sum()
 
 
-def replay(weigh, X, y, loss="squared", gradient=True):
+def replay(weigh, X, y, loss=SQUARED, gradient=True):
     """Play a rule given as a function of all past regrets (rounds by experts) and who is awake."""
-    value, slope = LOSSES[loss]
+    value, slope = loss
     regrets, weights = np.zeros((0, X.shape[1])), []
     for x, outcome in zip(X, y, strict=True):
         awake = ~np.isnan(x)

@@ -2,8 +2,14 @@
 
 import numpy as np
 import polars as pl
+import pytest
 
 from hedgerow import replay
+
+
+def grouped(rule, kind=""):
+    """Mark a parameter so that one worker takes all its tests, and compiles it once."""
+    return pytest.param(rule, marks=pytest.mark.xdist_group(f"{kind} {rule}".strip()))
 
 
 def stream(rows=80, experts=5, seed=0, asleep=0.0):

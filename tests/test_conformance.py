@@ -6,15 +6,10 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import play, predictions, rows_of, stream, table
+from support import grouped, play, predictions, rows_of, stream, table
 
 from hedgerow import ensemble, replay
 from hedgerow.ensemble import Ensemble, Rule
-
-
-def grouped(name):
-    # One worker takes all of a rule's tests, and so compiles it once.
-    return pytest.param(name, marks=pytest.mark.xdist_group(name))
 
 
 @pytest.fixture(params=[grouped(name) for name in sorted(Rule.registry)])

@@ -1,0 +1,183 @@
+"""`hedgerow run`: every answer is durable, and no event is learnt twice."""
+
+import contextlib
+import json
+import os
+import random
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import play, predictions, rows_of, stream
+
+from hedgerow.core.errors import HedgerowError
+from hedgerow.ensemble import Ensemble, desk
+from hedgerow.ensemble.store import opened
+
+COMMAND = [sys.executable, "-c", "from hedgerow.replay.cli import app; app()", "run"]
+X, Y = stream(1500, 3, asleep=0.1)
+
+
+def ask(id, key=None, **x):
+    return json.dumps({"type": "forecast", "id": id, "key": key, "x": x}).encode()
+
+
+def tell(id, y, key=None):
+    return json.dumps({"type": "outcome", "id": id, "key": key, "y": y}).encode()
+
+
+def script(rounds):
+    """Two series with late outcomes, and faults whose answers depend on when they come."""
+    lines = []
+    for t, x in enumerate(rows_of(X[:rounds])):
+        if t % 50 == 7:
+            lines += [tell(t, 0.0, t % 2), b"{", ask(t - 1, (t - 1) % 2, e0=1.0)]
+        lines += [ask(t, t % 2, **x), tell(t - 4, Y[t - 4], t % 2)]
+    return lines
+
+
+def answers(path, lines, close=True, batch=1000):
+    with opened(path) as store:
+        if store.is_new():
+            store.begin_anew({None: Ensemble(rule="mlpol")})
+        store.recover()
+        clerk = desk.Desk(store)
+        said = b"".join(clerk.answer(lines[i : i + batch]) for i in range(0, len(lines), batch))
+        if close:
+            clerk.close()
+    return [json.loads(it) for it in said.splitlines()]
+
+
+def start(path, **options):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    return subprocess.Popen([*COMMAND, "--state", path, "--rule", "mlpol"], **pipes, **options)
+
+
+def test_answers_equal_a_replay_of_each_series(tmp_path):
+    said = answers(tmp_path / "s", script(200))
+    for key in (0, 1):
+        made = [it["prediction"] for it in said if it.get("key") == key and "prediction" in it]
+        assert made == predictions(play(X[key:200:2], Y[key:200:2], "mlpol", delay=3)).tolist()
+    assert Ensemble.load(tmp_path / "s", key=1).pending == [197, 199]
+    with pytest.raises(HedgerowError, match="choose a `key` among its series: '0', '1'"):
+        Ensemble.load(tmp_path / "s")
+
+
+def test_sending_again_is_harmless_and_a_changed_payload_is_not_taken(tmp_path):
+    first = answers(tmp_path / "s", [ask(1, a=1, b=2), tell(1, 1.0)])
+    again = answers(
+        tmp_path / "s",
+        [tell(1, 1), ask(1, b=2.0, a=1.0), ask(1, a=1, b=3), tell(1, 9), ask("1", a=1, b=2)],
+    )
+    assert again[:2] == first[::-1]
+    assert ["other values" in it.get("error", "") for it in again[2:]] == [True, True, False]
+    assert Ensemble.load(tmp_path / "s").standings.rounds == 1
+
+
+def test_an_outcome_that_came_too_early_can_be_sent_again(tmp_path):
+    said = answers(tmp_path / "s", [tell(1, 1.0), ask(1, a=2), tell(1, 1.0)])
+    assert ("error" in said[0], said[2]["loss"]) == (True, 1.0)
+    runs = [answers(tmp_path / "t", [it])[0] for it in (tell(1, 1.0), ask(1, a=2), tell(1, 1.0))]
+    assert runs[2]["loss"] == 1.0
+
+
+def test_stopping_anywhere_and_feeding_again_changes_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(desk, "JOURNAL_BYTES", 2000)
+    monkeypatch.setattr(desk, "MOST_LOADED", 2)
+    lines = script(120)
+    unbroken = answers(tmp_path / "whole", lines)
+    for stop in range(1, len(lines), 5):
+        assert answers(tmp_path / "s", lines[:stop], close=False, batch=40) == unbroken[:stop]
+    assert answers(tmp_path / "s", lines) == answers(tmp_path / "s", lines) == unbroken
+
+
+def test_only_a_window_of_answers_is_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(desk, "WINDOW", 100)
+    answers(tmp_path / "s", script(300), batch=50)
+    with opened(tmp_path / "s") as store:
+        assert store.database.execute("SELECT count(*) FROM answers").fetchone() == (100,)
+
+
+def test_killed_at_random_it_gives_the_answers_of_an_unbroken_run(tmp_path):
+    """The environment variable KILLS asks for more kills than the few that keep this quick."""
+    lines, chance = script(1500), random.Random(0)
+    unbroken = answers(tmp_path / "whole", lines)
+    for stop in sorted(chance.sample(range(1, len(lines) - 300), int(os.environ.get("KILLS", 6)))):
+        with start(tmp_path / "s") as process:
+            for i in range(0, stop, 200):
+                for line in (some := lines[i : min(i + 200, stop)]):
+                    process.stdin.write(line + b"\n")
+                process.stdin.flush()
+                assert [json.loads(process.stdout.readline()) for _ in some] == unbroken[
+                    i : i + len(some)
+                ]
+            process.stdin.write(b"\n".join([*lines[stop : stop + 300], b""]))
+            process.stdin.flush()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(chance.uniform(0, 0.01))
+            process.kill()
+        answered = sum("loss" in it and it["key"] == 0 for it in unbroken[:stop])
+        assert not answered or Ensemble.load(tmp_path / "s", key=0).standings.rounds >= answered
+    said, _ = start(tmp_path / "s").communicate(b"\n".join(lines))
+    assert [json.loads(it) for it in said.splitlines()] == unbroken
+
+
+def test_two_processes_cannot_share_a_state_and_a_long_line_is_refused(tmp_path):
+    with start(tmp_path / "s") as first:
+        first.stdin.write(b"\xef\xbb\xbf" + ask(1, a=2) + b"\r\n")
+        first.stdin.flush()
+        assert json.loads(first.stdout.readline()) == {"id": 1, "prediction": 2.0}
+        second = start(tmp_path / "s")
+        assert (b"another process" in second.communicate()[1], second.returncode) == (True, 2)
+        said = first.communicate(b"x" * 9_000_000 + b"\n" + tell(1, 3))[0].splitlines()
+    assert b"past the limit" in said[0]
+    assert json.loads(said[1]) == {"id": 1, "loss": 1.0}
+
+
+def test_a_full_disk_is_an_error_and_leaves_the_earlier_state_whole(tmp_path):
+    resource = pytest.importorskip("resource")
+    lines = script(1500)
+    start(tmp_path / "s").communicate(b"\n".join(lines[:100]))
+    room = (tmp_path / "s").stat().st_size + 8192
+    full = start(
+        tmp_path / "s", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+    )
+    complaint = full.communicate(b"\n".join(lines))[1]
+    assert (full.returncode, b"disk" in complaint, b"Traceback" in complaint) == (2, True, False)
+    assert answers(tmp_path / "s", lines) == answers(tmp_path / "whole", lines)
+
+
+def test_an_old_state_keeps_its_settings(tmp_path):
+    Ensemble(rule="mean").save(tmp_path / "s")
+    assert b"cannot change" in start(tmp_path / "s").communicate()[1]
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.floats() | st.integers() | st.text(max_size=3),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from("ab"), inner),
+    max_leaves=4,
+)
+NEAR_EVENTS = st.one_of(
+    st.fixed_dictionaries(
+        {"type": st.just(kind), "id": st.integers(0, 5) | VALUES, field: value},
+        optional={"key": VALUES},
+    )
+    for kind, field, value in [
+        ("forecast", "x", st.dictionaries(st.sampled_from("ab"), VALUES)),
+        ("outcome", "y", VALUES),
+    ]
+)
+LINES = (NEAR_EVENTS | VALUES).map(lambda it: json.dumps(it).encode()) | st.binary(
+    max_size=20
+).filter(lambda it: b"\n" not in it)
+
+
+@settings(max_examples=100)
+@given(st.lists(LINES, max_size=10))
+def test_every_line_gets_one_answer_of_valid_json(tmp_path, lines):
+    said = answers(tmp_path / "s", lines, close=False)
+    assert len(said) == len(lines)
+    assert all(it.keys() & {"prediction", "loss", "error"} for it in said)
+    json.dumps(said, allow_nan=False)
