@@ -10,7 +10,7 @@ from hedgerow.core.lanes import Vector
 from hedgerow.ensemble.engine import Engine
 from hedgerow.ensemble.recipe import Recipe
 from hedgerow.streams.cells import place
-from hedgerow.streams.playback import play
+from hedgerow.streams.playback import Carry, play, play_here
 from hedgerow.streams.schedule import Schedule
 
 
@@ -56,7 +56,12 @@ class Played:
     @property
     def total_regret(self) -> float:
         """The sum over the series of the regret against each one's best expert."""
-        return float(self.totals[:, 0].max(axis=1).sum())
+        return total_regret(self.totals)
+
+
+def total_regret(totals: Vector) -> float:
+    """Add up each series' regret, given `Played.totals`."""
+    return float(totals[:, 0].max(axis=1).sum())
 
 
 def play_columns(
@@ -67,10 +72,14 @@ def play_columns(
     schedule: Schedule,
     importance: Vector | None = None,
     weights: bool = False,
+    carry: Carry | None = None,
 ) -> Played:
     """Combine a column for each of the engine's experts. It is left as the last series ends."""
     played = Played.room(recipe, len(outcomes), len(schedule.starts) - 1, engine.size, weights)
-    play(engine, columns, outcomes, schedule, played.outputs, importance)
+    if carry is None:
+        play(engine, columns, outcomes, schedule, played.outputs, importance)
+    else:
+        play_here(engine, columns, outcomes, schedule, played.outputs, importance, carry)
     return played
 
 

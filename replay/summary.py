@@ -1,6 +1,7 @@
 """The figures that say whether combining helped."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,20 @@ from pydantic import BaseModel, ConfigDict
 
 from hedgerow.core.lanes import Vector
 from hedgerow.ensemble.recipe import Recipe
-from hedgerow.ensemble.tables import Played
+from hedgerow.ensemble.tables import Played, total_regret
 from hedgerow.replay.job import Job
 from hedgerow.replay.oracles import Oracle
+from hedgerow.replay.roles import Roles
+from hedgerow.replay.tally import (
+    COVERED,
+    ENSEMBLE,
+    EXPERTS,
+    INTERVALS,
+    PLAIN_MEAN,
+    Tally,
+    scored_sums,
+    series_of,
+)
 
 
 class Figures(BaseModel):
@@ -91,38 +103,61 @@ class Summary(Figures):
     __repr__ = __str__
 
 
+@dataclass(frozen=True)
+class Cast:
+    """Who and what a summary is about."""
+
+    roles: Roles
+    names: list[str]
+    """The experts, in the user's order."""
+    seated: list[str]
+    """The experts, in the engine's order."""
+    keys: pl.DataFrame
+    quantiles: bool = False
+
+    @classmethod
+    def of(cls, job: Job) -> "Cast":
+        """Read it from a job."""
+        return cls(job.roles, job.names, list(job.forecasts), job.keys(), job.levels is not None)
+
+
+def _accuracy(rows: float, loss: float, squares: float, quantiles: bool) -> Accuracy:
+    if not rows:
+        return Accuracy(rows=0, mean_loss=math.nan, rmse=math.nan, wis=None)
+    return Accuracy(
+        rows=int(rows),
+        mean_loss=loss / rows,
+        rmse=math.nan if quantiles else math.sqrt(squares / rows),
+        wis=2 * loss / rows if quantiles else None,
+    )
+
+
 def accuracy(forecasts: Vector, job: Job, recipe: Recipe) -> Accuracy:
     """Score the rows that have both a forecast and an outcome."""
-    errors = forecasts - job.outcomes
-    both = ~np.isnan(errors)
-    if not both.any():
-        return Accuracy(rows=0, mean_loss=math.nan, rmse=math.nan, wis=None)
-    mean_loss = job.losses(forecasts, recipe.loss)[both].mean()
-    return Accuracy(
-        rows=both.sum(),
-        mean_loss=mean_loss,
-        rmse=math.sqrt(np.mean(errors[both] ** 2)) if job.levels is None else math.nan,
-        wis=None if job.levels is None else 2 * mean_loss,
-    )
+    rows, loss, squares = scored_sums(forecasts, job, recipe)
+    return _accuracy(rows, loss, squares, job.levels is not None)
 
 
 def loss_name(job: Job, recipe: Recipe) -> str:
     """Spell the loss. Quantiles have the pinball loss of each level."""
-    return str(recipe.loss) if job.levels is None else "pinball"
+    return _loss_name(recipe, job.levels is not None)
 
 
-def _intervals(job: Job, recipe: Recipe, played: Played) -> Intervals | None:
-    if recipe.coverage is None or played.lower is None or played.upper is None:
+def _loss_name(recipe: Recipe, quantiles: bool) -> str:
+    return "pinball" if quantiles else str(recipe.loss)
+
+
+def _intervals(sums: Vector, wanted: float | None) -> Intervals | None:
+    if wanted is None:
         return None
-    scored = ~np.isnan(played.lower + job.outcomes)
-    y, lower, upper = job.outcomes[scored], played.lower[scored], played.upper[scored]
-    outside, rows = np.maximum(lower - y, y - upper).clip(0), len(y) or math.nan
+    rows, width, score = sums[INTERVALS].tolist()
+    share = rows or math.nan
     return Intervals(
-        wanted=recipe.coverage,
-        rows=len(y),
-        coverage=np.count_nonzero(outside == 0) / rows,
-        width=(upper - lower).sum() / rows,
-        interval_score=(upper - lower + 2 / (1 - recipe.coverage) * outside).sum() / rows,
+        wanted=wanted,
+        rows=int(rows),
+        coverage=sums[COVERED, 0] / share,
+        width=width / share,
+        interval_score=score / share,
     )
 
 
@@ -134,71 +169,81 @@ def _calibration(job: Job, played: Played) -> dict[float, float]:
     return dict(shares.iter_rows())
 
 
+def _best_seat(totals: Vector) -> int:
+    regrets, _, awake, _ = totals.sum(axis=0)
+    return int(np.where(awake, regrets, -math.inf).argmax())
+
+
 def summarise(job: Job, recipe: Recipe, played: Played, oracles: list[Oracle]) -> Summary:
     """Gather a replay's figures."""
-    names, outcomes = list(job.forecasts), job.outcomes
-    regrets, _, awake, last_weights = played.totals[:, :, : len(names)].transpose(1, 0, 2)
-    ensemble = accuracy(played.prediction, job, recipe)
-    best_expert = best = on_best_rows = None
-    if ensemble.rows:
-        best_expert = names[np.where(awake.sum(axis=0), regrets.sum(axis=0), -math.inf).argmax()]
-        theirs = job.forecasts[best_expert]
-        best = accuracy(theirs, job, recipe)
-        ours = np.where(np.isnan(theirs), math.nan, played.prediction)
-        on_best_rows = accuracy(ours, job, recipe)
-    plain = job.by_expert(list(job.forecasts.values())).mean_horizontal().to_numpy()
-    weights = zip(names, last_weights.mean(axis=0).tolist(), strict=True)
-    no_outcome = int(np.isnan(outcomes).sum())
-    return Summary(
-        rule=str(recipe.rule),
-        loss=loss_name(job, recipe),
-        target=job.roles.target,
-        rows=len(outcomes),
-        scored=ensemble.rows,
-        no_outcome=no_outcome,
-        no_forecast=len(outcomes) - no_outcome - ensemble.rows,
-        mean_loss=ensemble.mean_loss,
-        rmse=ensemble.rmse,
-        wis=ensemble.wis,
-        intervals=_intervals(job, recipe, played),
-        calibration=_calibration(job, played),
-        regret=played.total_regret,
-        best_expert=best_expert,
-        best=best,
-        ensemble_on_best_rows=on_best_rows,
-        plain_mean=accuracy(plain.clip(recipe.low, recipe.high), job, recipe),
-        oracles={
+    tally = Tally.empty(len(played.totals), len(job.names), [_best_seat(played.totals)])
+    tally.totals = played.totals
+    tally.add(job, recipe, played, series_of(job))
+    whole_table = {
+        "calibration": _calibration(job, played),
+        "oracles": {
             it.kind: Hindsight(**{name: getattr(it, name) for name in Hindsight.model_fields})
             for it in oracles
         },
-        weights=dict(sorted(weights, key=lambda item: -abs(item[1]))),
-        experts=job.names,
-        features=job.roles.features,
-        unused_columns=job.roles.unused,
-        failures={
+        "failures": {
             name: f"{it.count:,} times; first, {it.reason}" for name, it in job.failures.items()
         },
-        series=_series(job, played, regrets, awake).to_dicts() if job.roles.by else [],
+    }
+    return summary_of(tally, Cast.of(job), recipe).model_copy(update=whole_table)
+
+
+def summary_of(tally: Tally, cast: Cast, recipe: Recipe) -> Summary:
+    """Gather the figures that need only running sums."""
+    sums, seat = tally.sums.sum(axis=0), _best_seat(tally.totals)
+
+    def measured(measure: int) -> Accuracy:
+        rows, loss, squares = sums[measure].tolist()
+        return _accuracy(rows, loss, squares, cast.quantiles)
+
+    ensemble, best = measured(ENSEMBLE), EXPERTS + 2 * tally.seats.index(seat)
+    weights = zip(cast.seated, tally.totals[:, 3].mean(axis=0).tolist(), strict=False)
+    return Summary(
+        rule=str(recipe.rule),
+        loss=_loss_name(recipe, cast.quantiles),
+        target=cast.roles.target,
+        rows=tally.rows,
+        scored=ensemble.rows,
+        no_outcome=tally.no_outcome,
+        no_forecast=tally.rows - tally.no_outcome - ensemble.rows,
+        mean_loss=ensemble.mean_loss,
+        rmse=ensemble.rmse,
+        wis=ensemble.wis,
+        intervals=_intervals(sums, recipe.coverage),
+        calibration={},
+        regret=total_regret(tally.totals),
+        best_expert=cast.seated[seat] if ensemble.rows else None,
+        best=measured(best) if ensemble.rows else None,
+        ensemble_on_best_rows=measured(best + 1) if ensemble.rows else None,
+        plain_mean=measured(PLAIN_MEAN),
+        oracles={},
+        weights=dict(sorted(weights, key=lambda item: -abs(item[1]))),
+        experts=cast.names,
+        features=cast.roles.features,
+        unused_columns=cast.roles.unused,
+        failures={},
+        series=_series(tally, cast).to_dicts() if cast.roles.by else [],
     )
 
 
-def _series(job: Job, played: Played, regrets: Vector, awake: Vector) -> pl.DataFrame:
-    def total(values: Vector) -> Vector:
-        ordered = values if job.schedule.order is None else values[job.schedule.order]
-        return np.add.reduceat(np.nan_to_num(ordered), job.schedule.starts[:-1])
-
-    scored = total(np.where(np.isnan(played.loss), 0.0, 1.0))
+def _series(tally: Tally, cast: Cast) -> pl.DataFrame:
+    regrets, _, awake, _ = tally.totals.transpose(1, 0, 2)
+    scored, loss, squares = tally.sums[:, ENSEMBLE].T
     per_row = 1 / np.where(scored, scored, math.nan)
-    best = pl.Series(list(job.forecasts)).gather(np.where(awake, regrets, -math.inf).argmax(axis=1))
+    best = pl.Series(cast.seated).gather(np.where(awake, regrets, -math.inf).argmax(axis=1))
     return pl.DataFrame(
         {
-            "key": job.keys().to_struct(),
+            "key": cast.keys.to_struct(),
             "scored": scored.astype(int),
-            "mean_loss": total(played.loss) * per_row,
+            "mean_loss": loss * per_row,
             **(
-                {"rmse": np.sqrt(total((played.prediction - job.outcomes) ** 2) * per_row)}
-                if job.levels is None
-                else {"wis": 2 * total(played.loss) * per_row}
+                {"wis": 2 * loss * per_row}
+                if cast.quantiles
+                else {"rmse": np.sqrt(squares * per_row)}
             ),
             "regret": regrets.max(axis=1),
             "best_expert": best.set(pl.Series(scored == 0), None),

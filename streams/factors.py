@@ -8,6 +8,8 @@ import polars as pl
 
 from hedgerow.core.lanes import Indices
 
+GLANCE = 1_000
+
 
 class Factor(NamedTuple):
     """`codes[i]` numbers the value in rows `starts[i]` up to `starts[i + 1]`."""
@@ -16,10 +18,6 @@ class Factor(NamedTuple):
     codes: Indices
     firsts: Indices
     """The first row of each different value."""
-
-    def by_row(self) -> Indices:
-        """Return each row's code."""
-        return np.repeat(self.codes, np.diff(self.starts))
 
 
 def run_starts(table: pl.DataFrame) -> Indices:
@@ -33,10 +31,27 @@ def run_starts(table: pl.DataFrame) -> Indices:
 def factorise(columns: Sequence[pl.Series]) -> Factor:
     """Give each different row of `columns` a number."""
     table = pl.DataFrame({str(i): column for i, column in enumerate(columns)})
+    if len(columns) == 1 and 2 * len(run_starts(table[:GLANCE])) > GLANCE:
+        return _of_few_values(columns[0]) or _of_runs(table)
+    return _of_runs(table)
+
+
+def _of_runs(table: pl.DataFrame) -> Factor:
     starts = run_starts(table)
-    heads = table if len(starts) == table.height else table[starts]
-    numbered = heads.with_row_index()
+    numbered = (table if len(starts) == table.height else table[starts]).with_row_index()
     earliest = numbered.select(pl.col("index").first().over(table.columns)).to_series().to_numpy()
     is_first = earliest == np.arange(len(starts), dtype=earliest.dtype)
     codes = np.cumsum(is_first, dtype=np.int64)[earliest] - 1
     return Factor(np.append(starts, table.height), codes, starts[is_first])
+
+
+def _of_few_values(column: pl.Series) -> Factor | None:
+    """Look each text up among those of the first rows, if they are all there. It has no runs."""
+    if column.dtype != pl.String or column.has_nulls():
+        return None
+    firsts = column[: 100 * GLANCE].arg_unique().cast(pl.Int64)
+    lookup = pl.first().cast(pl.Enum(column.gather(firsts)), strict=False).to_physical()
+    codes = column.to_frame().lazy().select(lookup.cast(pl.Int64)).collect().to_series()
+    if codes.has_nulls():
+        return None
+    return Factor(np.arange(len(column) + 1, dtype=np.int64), codes.to_numpy(), firsts.to_numpy())

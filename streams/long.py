@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from hedgerow.core.errors import HedgerowError
 from hedgerow.core.kernel import Kernel
 from hedgerow.core.lanes import Indices, Vector, padded, present
-from hedgerow.core.memory import given
+from hedgerow.core.memory import after, given
 from hedgerow.streams.cells import as_numbers, place
 from hedgerow.streams.factors import Factor, factorise, run_starts
 
@@ -84,19 +84,19 @@ class Long:
         table, experts = self.table, self._experts
         tasks = factorise([table[key] for key in keys])
         seat = {name: i for i, name in enumerate(chosen)}
-        seats = np.array([seat.get(name, -1) for name in self.names], dtype=np.int64)[experts.codes]
+        seats = np.array([seat.get(name, -1) for name in self.names], dtype=np.int64)
         values = as_numbers(table[value_column])
         taus = None if quantile_column is None else as_numbers(table[quantile_column])
         used = (
             None
             if len(chosen) == len(self.names)
-            else np.repeat(seats >= 0, np.diff(experts.starts))
+            else np.repeat((seats >= 0)[experts.codes], np.diff(experts.starts))
         )
         for enough in (10_000, table.height):  # the first rows nearly always show every level
             levels = None if taus is None else _levels(taus[:enough], used)
             cube = _room(len(tasks.firsts), 1 if levels is None else len(levels), len(chosen))
             fault = np.zeros(1, dtype=np.int64)
-            runs = tasks.starts, tasks.codes, experts.starts, seats
+            runs = tasks.starts, tasks.codes, experts.starts, experts.codes, seats
             row = _scatter(values, table.height, *runs, taus, levels, *cube.shape[1:], cube, fault)
             if row < 0:
                 return Pivot(task_table(table, keys, tasks, facts), levels, cube)
@@ -134,26 +134,33 @@ def _room(tasks: int, levels: int, experts: int) -> Vector:
 @Kernel
 def _scatter(
     values: Vector, rows: int, task_starts: Indices, tasks: Indices, expert_starts: Indices,
-    seats: Indices, taus: Vector, levels: Vector, count: int, size: int, cube: Vector,
-    fault: Indices,
+    experts: Indices, seats: Indices, taus: Vector, levels: Vector, count: int, size: int,
+    cube: Vector, fault: Indices,
 ) -> int:  # fmt: skip
     """Put each value in its cell. Return -1, or the row at `fault`."""
-    task = expert = level = 0
-    for row in range(rows):
+    task = expert = level = row = 0
+    while row < rows:
         task += row == task_starts[task + 1]
         expert += row == expert_starts[expert + 1]
-        if seats[expert] < 0 or not present(values[row]):
+        first, end = row, task_starts[task + 1]
+        row = end = end if end < expert_starts[expert + 1] else expert_starts[expert + 1]
+        if seats[experts[expert]] < 0:
             continue
-        if given(taus):
-            tried = 0
-            while tried < count and not abs(levels[level] - taus[row]) <= SAME_LEVEL:
-                level, tried = level + 1 if level + 1 < count else 0, tried + 1
-            if tried == count:
-                fault[0] = NEW_LEVEL
-                return row
-        cell = (tasks[task] * count + level) * size + seats[expert]
-        if present(cube[cell]):
-            fault[0] = DUPLICATE
-            return row
-        cube[cell] = values[row]
+        cells = after(cube, tasks[task] * count * size + seats[experts[expert]])
+        for i in range(first, end):
+            if not present(values[i]):
+                continue
+            if given(taus):
+                # An expert's levels tend to come in order, so the search starts from the next.
+                level += i > first
+                tried = 0
+                while level >= count or not abs(levels[level] - taus[i]) <= SAME_LEVEL:
+                    level, tried = level + 1 if level < count else 0, tried + 1
+                    if tried > count:
+                        fault[0] = NEW_LEVEL
+                        return i
+            if present(cells[level * size]):
+                fault[0] = DUPLICATE
+                return i
+            cells[level * size] = values[i]
     return -1

@@ -29,6 +29,11 @@ on_progress: contextvars.ContextVar[Callable[[int, int], None] | None] = context
 )
 """Called now and then during long work, with the rows done and the rows in all."""
 
+elsewhere: contextvars.ContextVar[Callable[..., None] | None] = contextvars.ContextVar(
+    "elsewhere", default=None
+)
+"""While set, it takes the place of `play_here`: how a cluster gets its work."""
+
 
 class Player(State):
     """What the loop drives. `outputs` holds the addresses of the columns to fill; 0 is unwanted."""
@@ -60,6 +65,22 @@ class Packed:
     matrix: Vector
 
 
+@dataclass(frozen=True)
+class Carry:
+    """What lets a table be played a chunk at a time: learnt fields, and tickets still awaited."""
+
+    learnt: Vector
+    """A row for each series that spans chunks. It is read as the series starts, and written."""
+    places: Indices
+    """Each series' row of `learnt`; -1 if it starts afresh and ends here."""
+    issued: Vector
+    """The tickets of the table's first rows, which an earlier chunk forecast."""
+    awaited: Vector
+    """Takes the tickets whose outcomes are left for a later chunk."""
+    berths: Indices
+    """Each row's place in `awaited`, or -1."""
+
+
 class RejectedRowError(Exception):
     """A player did not accept a row. The caller knows the names needed to explain why."""
 
@@ -72,7 +93,23 @@ def play(
     outputs: Sequence[Vector | None],
     importance: Vector | None = None,
 ) -> None:
-    """Play each series from the player's present state, and leave it as the last series ends."""
+    """Play each series from the player's present state, and leave it as the last series ends.
+
+    An output of three dimensions is laid out by series, and any other by row.
+    """
+    (elsewhere.get() or play_here)(player, columns, outcomes, schedule, outputs, importance)
+
+
+def play_here(
+    player: Player,
+    columns: Sequence[Vector] | Packed,
+    outcomes: Vector,
+    schedule: Schedule,
+    outputs: Sequence[Vector | None],
+    importance: Vector | None = None,
+    carry: Carry | None = None,
+) -> None:
+    """`play` in this process."""
     rows, count = len(outcomes), len(schedule.starts) - 1
     block, width = (1, 0) if isinstance(columns, Packed) else (BLOCK, len(columns))
     sources = _sources(columns, rows)
@@ -80,6 +117,7 @@ def play(
     fresh = player.copy()
     room = schedule.most_pending + block
     held = np.empty(BLOCK if schedule.due is None else rows, dtype=np.int64)
+    carried = list(vars(carry).values()) if carry else [None] * 5
 
     def run(worker: Player, first: int, end: int, control: Indices) -> bool:
         tickets = aligned(room * len(fresh.ticket))
@@ -90,7 +128,7 @@ def play(
             importance,
             schedule.order, schedule.starts, first, end, schedule.arrivals, schedule.due,
             tickets, free, room, held if schedule.due is not None else held.copy(), targets,
-            control,
+            control, *carried, len(carry.issued) if carry else 0, len(fresh.ticket),
         )  # fmt: skip
         return accepted
 
@@ -147,11 +185,24 @@ def _load(
             for i in range(count):
                 first_cell[slots[i] + k] = column[order[start + i] * stride]
         else:
-            # The processor cannot follow a hundred columns at once unprompted.
-            for i in range(start + BLOCK, start + 2 * BLOCK, 8):
-                prefetch(after(column, i * stride))
             for i in range(count):
                 first_cell[slots[i] + k] = column[(start + i) * stride]
+
+
+@inner
+def _look_ahead(sources: Indices, width: int, step: int) -> None:
+    """Ask for an eighth of the columns' next block, so that memory works while the rule does.
+
+    The processor cannot follow a hundred columns at once unprompted.
+    """
+    for k in range(step % 8, width, 8):
+        prefetch(after(vector_at(sources[2 * k]), (step + BLOCK) * sources[2 * k + 1]))
+
+
+@inner
+def _copy(source: Vector, target: Vector, cells: int) -> None:
+    for k in lanes(cells):
+        target[k] = source[k]
 
 
 @Kernel
@@ -159,14 +210,18 @@ def _play(
     player: Player, fresh: Vector, cells: int, sources: Indices, width: int, block: int,
     outcomes: Vector, importance: Vector, order: Indices, starts: Indices, first: int, end: int,
     arrivals: Indices, due: Indices, tickets: Vector, free: Indices, spare: int, held: Indices,
-    outputs: Indices, control: Indices,
+    outputs: Indices, control: Indices, learnt: Vector, places: Indices, issued: Vector,
+    awaited: Vector, berths: Indices, resumed: int, ticket_cells: int,
 ) -> bool:  # fmt: skip
-    """`free` is a stack of `spare` unused tickets, and `held` gives the ticket of each step."""
+    """`free` is a stack of `spare` unused tickets, and `held` gives the ticket of each step.
+
+    `learnt` to `berths` are those of a `Carry`, which has `resumed` tickets.
+    """
     late = given(due)
     first_cell = with_ticket(player, tickets).inputs()
     for series in range(first, end):
-        for cell in range(cells):
-            player.learnt[cell] = fresh[cell]
+        place = places[series] if given(places) else -1
+        _copy(fresh if place < 0 else after(learnt, place * cells), player.learnt, cells)
         for start in range(starts[series], starts[series + 1], block):
             count = starts[series + 1] - start if starts[series + 1] - start < block else block
             base = 0 if late else start
@@ -176,11 +231,18 @@ def _play(
             _load(first_cell, after(held, start - base), sources, width, order, start, count)
             for step in range(start, start + count):
                 row = order[step] if given(order) else step
+                _look_ahead(sources, 0 if given(order) else width, step)
                 current = with_ticket(player, after(tickets, held[step - base]))
-                if not current.accepts():
+                if row < resumed:
+                    _copy(after(issued, row * ticket_cells), current.ticket, ticket_cells)
+                elif current.accepts():
+                    current.step(outputs, row, outcomes[row])
+                else:
                     return False
-                current.step(outputs, row, outcomes[row])
-                if not present(outcomes[row]):
+                berth = berths[row] if given(berths) else -1
+                if berth >= 0:
+                    _copy(current.ticket, after(awaited, berth * ticket_cells), ticket_cells)
+                if berth >= 0 or not present(outcomes[row]):
                     free[spare] = held[step - base]
                     spare += 1
                     if not late:
@@ -188,12 +250,14 @@ def _play(
                 for turn in range(due[step], due[step + 1]) if late else range(step, step + 1):
                     known = arrivals[turn] if late else turn
                     row = order[known] if given(order) else known
-                    issued = with_ticket(player, after(tickets, held[known - base]))
-                    issued.learn(outcomes[row], importance[row] if given(importance) else 1.0)
+                    earlier = with_ticket(player, after(tickets, held[known - base]))
+                    earlier.learn(outcomes[row], importance[row] if given(importance) else 1.0)
                     free[spare] = held[known - base]
                     spare += 1
             control[DONE] += count
             if control[STOP]:
                 return True
         player.finish(outputs, series)
+        if place >= 0:
+            _copy(player.learnt, after(learnt, place * cells), cells)
     return True

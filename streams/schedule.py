@@ -47,6 +47,43 @@ class Schedule:
             numbers[self.order] = numbers.copy()
         return pl.Series("the row number", numbers)
 
+    def series_numbers(self) -> Indices:
+        """Return the series of each row."""
+        numbers = np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+        if self.order is not None:
+            numbers[self.order] = numbers.copy()
+        return numbers
+
+    def part(self, first: int, end: int) -> tuple["Schedule", Indices]:
+        """Return the schedule of a range of series, for a table of the rows also returned."""
+        low, high = self.starts[[first, end]].tolist()
+        starts, rows = self.starts[first : end + 1] - low, self.rows(np.arange(low, high))
+        if self.arrivals is None or self.due is None:
+            return Schedule(starts), rows
+        due = self.due[low : high + 1]
+        arrivals = self.arrivals[due[0] : due[-1]] - low
+        return Schedule(starts, None, arrivals, due - due[0], self.most_pending), rows
+
+    def paused(self, unfinished: NDArray[np.bool_]) -> tuple["Schedule", Indices]:
+        """Hold back what some series would learn after their last step, as more rows are to come.
+
+        Also return the steps whose outcomes are held back, with each such series' last step.
+        """
+        lasts = self.starts[1:][unfinished] - 1
+        if self.arrivals is None or self.due is None:
+            return self, lasts
+        counts = np.diff(self.due)
+        is_last = np.zeros(len(counts), dtype=bool)
+        is_last[lasts] = True
+        held = np.repeat(is_last, counts)
+        counts[lasts] = 0
+        sooner = replace(self, arrivals=self.arrivals[~held], due=np.append(0, counts.cumsum()))
+        return sooner, np.union1d(self.arrivals[held], lasts)
+
+    def follows_rows(self) -> bool:
+        """Tell whether each series takes its rows as they come in the table."""
+        return self.order is None or _rises(self.order, self.starts, True)
+
     def series(self) -> Iterator[Indices]:
         """Yield the rows of each series, in order."""
         for first, end in itertools.pairwise(self.starts.tolist()):
@@ -77,12 +114,12 @@ def arrange(rows: int, keys: Sequence[pl.Series], time: pl.Series | None) -> Sch
         whole = Schedule.in_row_order(rows)
         if time is None or time.is_sorted():
             return whole
-        return Schedule(whole.starts, _stable_order([time]))
+        return Schedule(whole.starts, stable_order([time]))
     table = pl.DataFrame({str(i): key for i, key in enumerate(keys)})
     starts, order = run_starts(table), None
     together = table[starts].n_unique() == len(starts)
     if not together or (time is not None and not _rises(time.to_numpy(), starts, False)):
-        order = _stable_order([*keys] if time is None else [*keys, time])
+        order = stable_order([*keys] if time is None else [*keys, time])
         starts = run_starts(table[order])
     return Schedule(np.append(starts, rows), order)
 
@@ -110,7 +147,7 @@ def with_arrivals(
     firsts = np.searchsorted(arrivals, schedule.starts)
     if not _rises(usable[arrivals], firsts, False):
         series = np.repeat(np.arange(len(firsts) - 1), np.diff(firsts))
-        arrivals = arrivals[_stable_order([pl.Series(series), pl.Series(usable[arrivals])])]
+        arrivals = arrivals[stable_order([pl.Series(series), pl.Series(usable[arrivals])])]
     due = np.empty(len(issued) + 1, dtype=np.int64)
     most_pending = _count_due(
         _comparable(issued), _comparable(usable), outcomes, arrivals, schedule.starts, firsts,
@@ -162,7 +199,8 @@ def _rises(values: NDArray[Any], starts: NDArray[Any], strictly: bool) -> bool:
     return not faults.any()
 
 
-def _stable_order(keys: Sequence[pl.Series]) -> Indices:
+def stable_order(keys: Sequence[pl.Series]) -> Indices:
+    """Return the rows as sorted by `keys`, ties staying in order."""
     table = pl.DataFrame({str(i): key for i, key in enumerate(keys)})
     order = table.select(pl.arg_sort_by(table.columns, maintain_order=True).cast(pl.Int64))
     return order.to_series().to_numpy()

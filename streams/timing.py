@@ -30,8 +30,12 @@ def plan(
     known_at: str | None = None,
     row_order: bool = False,
     date_format: str | None = None,
+    row_numbers: pl.Series | None = None,
 ) -> tuple[Schedule, Vector]:
-    """Return the schedule, and the outcomes with NaN for those that never become known."""
+    """Return the schedule, and the outcomes with NaN for those that never become known.
+
+    `row_numbers` are those within each series, where `table` is only a chunk.
+    """
     keys = [table[name] for name in by]
     lag = table[delay] if isinstance(delay, str) and delay in table.columns else _parsed(delay)
     if time is None:
@@ -40,7 +44,7 @@ def plan(
             _refuse_hidden_time(table.drop(*by, *([known_at] if known_at else [])), schedule)
         if known_at is None and not isinstance(lag, pl.Series) and lag in (None, 0, 1):
             return schedule, outcomes
-        issued = schedule.row_numbers()
+        issued = schedule.row_numbers() if row_numbers is None else row_numbers
     else:
         issued = _as_time(table[time], date_format, isinstance(lag, str | timedelta))
         if issued.has_nulls():

@@ -1,0 +1,118 @@
+"""Running sums for each series, from which a summary is made.
+
+Each series' rows are added one by one in the table's order. So the sums are the same to the last
+bit whether a table comes whole, in chunks, or in parts on many machines.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from hedgerow.core.kernel import Kernel
+from hedgerow.core.lanes import Indices, Vector, padded, present, where
+from hedgerow.core.memory import after, given
+from hedgerow.ensemble.recipe import Recipe
+from hedgerow.ensemble.tables import Played
+from hedgerow.replay.job import Job
+
+ENSEMBLE, PLAIN_MEAN, INTERVALS, COVERED, EXPERTS = range(5)
+"""What is summed. From `EXPERTS` on come pairs: an expert, and the ensemble on that one's rows."""
+
+
+@dataclass
+class Tally:
+    """`sums` is series by measure by (rows, loss, squared error).
+
+    `INTERVALS` has the width and the interval score in place of the last two.
+    """
+
+    sums: Vector
+    totals: Vector
+    """As in `Played`."""
+    seats: list[int]
+    """The experts that have sums, by their places in the engine."""
+    rows: int = 0
+    no_outcome: int = 0
+
+    @classmethod
+    def empty(cls, series: int, experts: int, seats: Iterable[int]) -> "Tally":
+        """Make room for so many series."""
+        seats = list(seats)
+        sums = np.zeros((series, EXPERTS + 2 * len(seats), 3))
+        return cls(sums, np.zeros((series, 4, padded(experts))), seats)
+
+    def add(self, job: Job, recipe: Recipe, played: Played, series: Indices | None) -> None:
+        """Count rows in. `series` numbers each row's: -1 passes it over, and None means all 0."""
+        y, counted = job.outcomes, slice(None) if series is None else series >= 0
+        self.rows += len(y) if series is None else int(np.count_nonzero(series >= 0))
+        self.no_outcome += int(np.count_nonzero(np.isnan(y)[counted]))
+
+        def add(measure: int, first: Vector, second: Vector, awake: Vector) -> None:
+            cells = self.sums.reshape(-1)[3 * measure :]
+            _add(first, second, awake, series, len(y), cells, self.sums[0].size)
+
+        squares, names = (played.prediction - y) ** 2, list(job.forecasts)
+        add(ENSEMBLE, played.loss, squares, y)
+        plain = _plain_mean(job.forecasts.values(), len(y)).clip(recipe.low, recipe.high)
+        add(PLAIN_MEAN, job.losses(plain, recipe.loss), (plain - y) ** 2, y)
+        for pair, seat in enumerate(self.seats):
+            theirs = np.ascontiguousarray(job.forecasts[names[seat]])
+            add(EXPERTS + 2 * pair, job.losses(theirs, recipe.loss), (theirs - y) ** 2, y)
+            add(EXPERTS + 2 * pair + 1, played.loss, squares, theirs)
+        if recipe.coverage and played.lower is not None and played.upper is not None:
+            width = played.upper - played.lower
+            outside = np.maximum(played.lower - y, y - played.upper).clip(0)
+            add(INTERVALS, width, width + 2 / (1 - recipe.coverage) * outside, y)
+            add(COVERED, width, width, np.where(outside == 0, 0.0, math.nan))
+
+    def include(self, part: "Tally", series: Indices) -> None:
+        """Take in the tally of some of the series."""
+        self.sums[series], self.totals[series] = part.sums, part.totals
+        self.rows += part.rows
+        self.no_outcome += part.no_outcome
+
+
+def series_of(job: Job) -> Indices | None:
+    """Number the series of a whole table's rows, as `Tally.add` takes them."""
+    return job.schedule.series_numbers() if len(job.schedule.starts) > 2 else None
+
+
+def scored_sums(forecasts: Vector, job: Job, recipe: Recipe) -> Vector:
+    """Return the rows scored, and the sums of their losses and squared errors."""
+    y, sums = job.outcomes, np.zeros((len(job.schedule.starts) - 1, 3))
+    _add(
+        job.losses(forecasts, recipe.loss), (forecasts - y) ** 2, y, series_of(job), len(y), sums, 3
+    )
+    total: Vector = sums.sum(axis=0)
+    return total
+
+
+def _plain_mean(columns: Iterable[Vector], rows: int) -> Vector:
+    sums, counts = np.zeros(rows), np.zeros(rows)
+    for column in columns:
+        _add_awake(np.ascontiguousarray(column), rows, sums, counts)
+    with np.errstate(invalid="ignore"):
+        return np.divide(sums, counts, out=sums)
+
+
+@Kernel
+def _add_awake(column: Vector, rows: int, sums: Vector, counts: Vector) -> None:
+    for row in range(rows):
+        sums[row] += where(present(column[row]), column[row], 0.0)
+        counts[row] += where(present(column[row]), 1.0, 0.0)
+
+
+@Kernel
+def _add(
+    first: Vector, second: Vector, awake: Vector, series: Indices, rows: int, sums: Vector,
+    stride: int,
+) -> None:  # fmt: skip
+    for row in range(rows):
+        own = series[row] if given(series) else 0
+        if own >= 0 and present(first[row]) and present(awake[row]):
+            cells = after(sums, own * stride)
+            cells[0] += 1.0
+            cells[1] += first[row]
+            cells[2] += second[row]
