@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 from hedgerow.replay import climate as climate
 
 if TYPE_CHECKING:
+    from hedgerow.replay import plots as plots
+    from hedgerow.replay import report as report
     from hedgerow.replay.comparison import Comparison as Comparison
     from hedgerow.replay.comparison import compare as compare
     from hedgerow.replay.oracles import Oracle as Oracle
@@ -26,10 +28,12 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("plots", "report"):
+        return importlib.import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "climate", "plots", "report"]

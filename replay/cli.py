@@ -14,6 +14,7 @@ from hedgerow.replay.flags import (
     Json,
     Loss,
     Names,
+    Report,
     Rule,
     on_a_table,
     option,
@@ -31,7 +32,7 @@ app = typer.Typer(
 
 
 @app.command()
-def demo(rule: Rule = None, as_json: Json = False) -> None:
+def demo(rule: Rule = None, report: Report = None, as_json: Json = False) -> None:
     """Combine five pollsters' approval ratings, from data that comes with river."""
     with attended():
         from river import datasets
@@ -39,8 +40,10 @@ def demo(rule: Rule = None, as_json: Json = False) -> None:
         from hedgerow.replay.running import run
 
         polls = datasets.TrumpApproval()
-        summary = run(polls, "five_thirty_eight", time="ordinal_date", rule=rule).summary()
-    _show(summary, as_json)
+        result = run(polls, "five_thirty_eight", time="ordinal_date", rule=rule)
+        if report:
+            result.report(report)
+    _show(result.summary(), as_json)
 
 
 @app.command()
@@ -54,6 +57,7 @@ def replay(
     switches: Annotated[int | None, option("For the switching oracle. [default: 1]", "N")] = None,
     out: Annotated[Path | None, option("Write each row's forecast and loss.", "FILE")] = None,
     weights: Annotated[Path | None, option("Write each row's weights.", "FILE")] = None,
+    report: Report = None,
     save_state: Annotated[Path | None, option("Save a state for `hedgerow run`.", "PATH")] = None,
     as_json: Json = False,
     config: Config = None,
@@ -66,7 +70,8 @@ def replay(
 
         for source in filter(None, (options["data"], options["outcomes"], config)):
             output.check_paths(filter(None, (out, weights)), source)
-            output.check_paths(filter(None, (out, weights, save_state)), source, formats=())
+            output.check_paths(filter(None, [report]), source, formats=(".html",))
+            output.check_paths(filter(None, (out, weights, report, save_state)), source, formats=())
         result = run(rule=rule, **options)
         summary = result.summary(
             oracles or switches is not None, 1 if switches is None else switches
@@ -76,6 +81,10 @@ def replay(
             roles = result.job.roles
             keys = [result.job.table[name] for name in roles.kept if name != roles.target]
             tables[weights] = beside(keys, result.weights.get_columns())
+        if report:
+            from hedgerow.replay.report import write
+
+            write(result, report, options)
         if save_state:
             result.save_state(save_state)
         output.write(tables)

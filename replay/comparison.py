@@ -1,16 +1,24 @@
 """Several rules on one table, each tested against the first."""
 
+import operator
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from contextvars import copy_context
+from functools import partial
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from hedgerow.core.errors import HedgerowError
 from hedgerow.ensemble.combiner import Rule
+from hedgerow.replay.result import Result
 from hedgerow.replay.running import run
-from hedgerow.replay.significance import holm, paired_test
+from hedgerow.replay.significance import Difference, holm, paired_test
 from hedgerow.replay.summary import Figures, accuracy, loss_name
 from hedgerow.replay.wording import columns, number
+from hedgerow.streams.cluster import spread_over
 
 USUAL_RULES = ("mean", "auto", "mlpol", "boa", "fixed-share")
 LEVEL = 0.05
@@ -59,6 +67,11 @@ class Comparison(Figures):
 
     __repr__ = __str__
 
+    def _repr_html_(self) -> str:
+        from hedgerow.replay.report import comparison_page
+
+        return comparison_page(self).card()
+
 
 def compare(
     data: Any, target: str, rules: Sequence[Rule | str] = USUAL_RULES, **options: Any
@@ -72,21 +85,29 @@ def compare(
             "give two or more `rules` (--rule, repeated); the first is the baseline."
         )
     parsed = [Rule.parse(it) for it in rules]
-    first = run(data, target, rule=parsed[0], **options)
-    tests = []
-    entries: list[Entry] = []
-    for rule in parsed:
-        result = first.under(rule) if entries else first
-        if entries:
-            tests.append(paired_test(result.played.loss - first.played.loss, first.job.schedule))
-        score = accuracy(result.played.prediction, first.job, first.recipe)
-        entries.append(
-            Entry(rule=str(rule), mean_loss=score.mean_loss, rmse=score.rmse, regret=result.regret)
-        )
+    with spread_over(options.pop("client", None)) as cluster:
+        first = run(data, target, rule=parsed[0], client=cluster and cluster.client, **options)
+        # On a cluster each thread only waits, so that the rules run side by side.
+        with ThreadPoolExecutor(cluster.threads) if cluster else nullcontext() as pool:
+            trials = [partial(copy_context().run, _trial, first, it) for it in parsed[1:]]
+            others = list((pool.map if pool else map)(operator.call, trials))
+    scored = np.count_nonzero(~np.isnan(first.played.loss))
+    entries, tests = [_entry(first), *(it[0] for it in others)], [it[1] for it in others]
     for i, (test, p) in enumerate(zip(tests, holm([it.p_value for it in tests]), strict=True), 1):
         found = {"difference": test.mean, "low": test.low, "high": test.high, "p_value": p}
         entries[i] = entries[i].model_copy(update={**found, "verdict": verdict(test.mean, p)})
-    return Comparison(loss=loss_name(first.job, first.recipe), scored=score.rows, rules=entries)
+    return Comparison(loss=loss_name(first.job, first.recipe), scored=scored, rules=entries)
+
+
+def _entry(result: Result) -> Entry:
+    score = accuracy(result.played.prediction, result.job, result.recipe)
+    rule = str(result.recipe.rule)
+    return Entry(rule=rule, mean_loss=score.mean_loss, rmse=score.rmse, regret=result.regret)
+
+
+def _trial(first: Result, rule: Rule) -> tuple[Entry, Difference]:
+    result = first.under(rule)
+    return _entry(result), paired_test(result.played.loss - first.played.loss, first.job.schedule)
 
 
 def verdict(difference: float, p_value: float) -> str:

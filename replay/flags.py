@@ -24,6 +24,7 @@ Loss = Annotated[
 Bounds = Annotated[str | None, option("Limits for the forecast, as in 0,100 or 0,inf.", "LOW,HIGH")]
 Coverage = Annotated[float | None, option("Add intervals that hold this share.", "SHARE")]
 Json = Annotated[bool, option("Print the figures as JSON.", None, "--json")]
+Report = Annotated[Path | None, option("Write the verdict and charts as one page.", "FILE.html")]
 Names = list[str] | None
 
 

@@ -157,6 +157,17 @@ class Result:
         """
         return find_oracle(self.job, self.recipe.loss, self.played, kind, switches)
 
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one HTML file, for offline reading: the verdict, the charts and the settings."""
+        from hedgerow.replay.report import write
+
+        write(self, path)
+
+    def _repr_html_(self) -> str:
+        from hedgerow.replay.report import replay_page
+
+        return replay_page(self).card()
+
     def _expert_losses(self) -> list[Vector]:
         return [self.job.losses(it, self.recipe.loss) for it in self.job.forecasts.values()]
 

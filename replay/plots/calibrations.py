@@ -1,0 +1,100 @@
+"""Whether forecasts mean what they say."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from hedgerow.core.lanes import Vector
+from hedgerow.replay.plots.canvas import ENSEMBLE, INK, PLAIN, WIDE, Canvas
+from hedgerow.replay.plots.losses import rolling, usual_window, window_note
+from hedgerow.replay.plots.thinning import means
+from hedgerow.replay.plots.view import View
+from hedgerow.replay.result import Result
+
+GROUPS = 10
+_IDEAL: dict[str, Any] = {"color": INK, "linewidth": 0.8, "linestyle": "--"}
+
+
+def calibration(result: Result | View, series: Any = None, *, width: float = WIDE) -> Figure:
+    """Draw the check that suits the forecasts. Its dashed line is the ideal.
+
+    Quantiles: the share of outcomes at or below each. Probabilities: how often the outcome was 1.
+    Intervals: the recent share of outcomes held. BMA and Stacking: where outcomes fell in the
+    distribution. Otherwise: the mean error, from low forecasts to high.
+    """
+    view, canvas = View.of(result, series), Canvas(width, 3.0)
+    if not view.scored:
+        return canvas.blank()
+    recipe, lower = view.result.recipe, view.played.lower
+    if view.job.levels is not None:
+        _quantiles(canvas, view, view.job.levels)
+    elif recipe.loss.probabilities:
+        _by_forecast(canvas, view)
+    elif lower is not None and not np.isnan(lower[view.rows] + view.loss).all():
+        _intervals(canvas, view)
+    elif recipe.rule.has_distribution:
+        _distribution(canvas, view)
+    else:
+        _by_forecast(canvas, view)
+    canvas.axes.locator_params(axis="y", nbins=6)
+    return canvas.finish()
+
+
+def _rivals(view: View) -> list[tuple[str, Vector, Vector, str]]:
+    rows = view.rows[~np.isnan(view.loss)]
+    return [
+        ("plain mean", view.plain[rows], view.job.outcomes[rows], PLAIN),
+        ("ensemble", view.played.prediction[rows], view.job.outcomes[rows], ENSEMBLE),
+    ]
+
+
+def _quantiles(canvas: Canvas, view: View, levels: Vector) -> None:
+    distinct, groups = np.unique(levels[view.rows[~np.isnan(view.loss)]], return_inverse=True)
+    for name, forecasts, outcomes, colour in _rivals(view):
+        shares = means(groups, (outcomes <= forecasts).astype(float))
+        canvas.line(distinct, shares, name, color=colour, marker="o", markersize=3)
+    canvas.line(np.arange(2.0), np.arange(2.0), "ideal", **_IDEAL)
+    canvas.axes.set(xlabel="quantile level", ylabel="outcomes at or below")
+    canvas.note(view.title)
+
+
+def _by_forecast(canvas: Canvas, view: View) -> None:
+    chances = view.result.recipe.loss.probabilities
+    for name, forecasts, outcomes, colour in _rivals(view):
+        cuts = np.quantile(forecasts, np.arange(1, GROUPS) / GROUPS)
+        groups = np.unique(np.searchsorted(cuts, forecasts), return_inverse=True)[1]
+        y = means(groups, outcomes if chances else outcomes - forecasts)
+        canvas.line(means(groups, forecasts), y, name, color=colour, marker="o", markersize=4)
+    if chances:
+        canvas.line(np.arange(2.0), np.arange(2.0), "ideal", **_IDEAL)
+        canvas.axes.set(xlabel="forecast probability", ylabel="share of outcomes that were 1")
+    else:
+        canvas.key(canvas.axes.axhline(0, **_IDEAL), "ideal")
+        canvas.axes.set(xlabel="forecast", ylabel="outcome − forecast")
+    canvas.axes.locator_params(axis="x", nbins=3 if canvas.narrow else 8)
+    canvas.note(". ".join(filter(None, [view.title, "Means for each tenth of the forecasts"])))
+
+
+def _intervals(canvas: Canvas, view: View) -> None:
+    played, wanted, y = view.played, view.result.recipe.coverage, view.job.outcomes
+    assert played.lower is not None
+    assert played.upper is not None
+    assert wanted is not None
+    held = np.where(np.isnan(played.lower + y), np.nan, (played.lower <= y) & (y <= played.upper))
+    window = usual_window(view, parts=10)
+    canvas.line(*rolling(view, held[view.rows], window), "ensemble", color=ENSEMBLE)
+    canvas.key(canvas.axes.axhline(wanted, **_IDEAL), "wanted")
+    canvas.axes.set_ylabel("outcomes in the interval")
+    canvas.timeline(view.time_label, view.dated)
+    canvas.note(window_note(view, window))
+
+
+def _distribution(canvas: Canvas, view: View) -> None:
+    places = view.result.distribution(quantiles=())["pit"].to_numpy()[view.rows]
+    counts, edges = np.histogram(places[~np.isnan(places)], GROUPS, (0, 1))
+    shares = counts / max(counts.sum(), 1)
+    canvas.axes.bar(edges[:-1], shares, 0.95 / GROUPS, align="edge", color=ENSEMBLE)
+    canvas.key(canvas.axes.axhline(1 / GROUPS, **_IDEAL), "ideal")
+    canvas.axes.set(xlabel="place in the distribution", ylabel="share of outcomes")
+    canvas.note(view.title)

@@ -1,0 +1,160 @@
+"""Charts of a climate study, and maps of fields."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from hedgerow.core.errors import HedgerowError, listing
+from hedgerow.replay.plots.canvas import (
+    ENSEMBLE,
+    FAINT,
+    GRID,
+    INK,
+    PALETTE,
+    PLAIN,
+    WIDE,
+    Canvas,
+    Numbers,
+    require_count,
+)
+from hedgerow.replay.plots.lettering import counted, fitted
+
+if TYPE_CHECKING:
+    from hedgerow.replay.climate.studies import Study
+
+
+def projection(study: "Study", *, width: float = WIDE) -> Figure:
+    """Draw the observations, and the weighted projection with its band among the models."""
+    lineup, summary, canvas = study.lineup, study.summary(), Canvas(width, 3.8)
+    years, steps, models = lineup.steps / lineup.per_year, study.projection, lineup.models
+    crowd = LineCollection(
+        [np.column_stack([years, it]) for it in models.T],
+        colors=FAINT, linewidths=0.5, alpha=0.8, zorder=1, rasterized=models.size > 20_000,
+    )  # fmt: skip
+    canvas.key(canvas.axes.add_collection(crowd), counted(models.shape[1], "model"))
+    observed, ours, lower, upper, plain = (
+        steps[it].to_numpy() for it in ("observed", "prediction", "lower", "upper", "mean")
+    )
+    thickness = 1.5 if lineup.per_year == 1 else 0.7
+    canvas.line(years, observed, "observed", color=INK, linewidth=0.7 * thickness, zorder=4)
+    canvas.line(years, plain, "plain mean", color=PLAIN, linewidth=thickness)
+    ahead = slice(np.flatnonzero(~np.isnan(observed))[-1] + 1, None)
+    name, shown = ("projection", ahead) if len(years[ahead]) else ("hindcast", slice(None))
+    canvas.line(years[shown], ours[shown], name, color=ENSEMBLE, linewidth=thickness, zorder=3)
+    if not np.isnan(lower).all():
+        band = canvas.axes.fill_between(years, lower, upper, color=ENSEMBLE, alpha=0.22, lw=0)
+        canvas.key(band, f"{100 * summary.coverage:g}% band")
+    canvas.axes.set_ylabel(f"anomaly from {summary.baseline}")
+    canvas.timeline("year", dated=False)
+    return canvas.finish()
+
+
+def skill(study: "Study", *, width: float = WIDE) -> Figure:
+    """Draw the hindcast error at each lead, beside that of simpler forecasts."""
+    leads, canvas = [it for it in study.summary().skill if it.scored], Canvas(width, 3.0)
+    if not leads:
+        return canvas.blank("No hindcast could be scored.")
+    places = np.arange(len(leads), dtype=float)
+    for column, name, colour, thickness in (
+        ("ensemble", "ensemble", ENSEMBLE, 2.4),
+        ("mean", "plain mean", PLAIN, 1.3),
+        ("best_model", "best model", PALETTE[0], 1.3),
+        ("persistence", "persistence", PALETTE[-1], 1.3),
+    ):
+        errors = np.array([getattr(it, column) for it in leads])
+        canvas.line(places, errors, name, color=colour, linewidth=thickness, marker="o", ms=4)
+    every = -(-len(leads) // int(1.6 * width))
+    canvas.axes.set_xticks(places[::every], [it.lead.replace(" ", "\n") for it in leads[::every]])
+    canvas.axes.set(xlabel="lead", ylabel="RMSE", ylim=(0, 1.05 * canvas.axes.get_ylim()[1] or 1))
+    return canvas.finish()
+
+
+def model_weights(study: "Study", *, most: int = 15, width: float = WIDE) -> Figure:
+    """Draw the `most` largest of the weights that the long-range projection uses."""
+    require_count("most", most)
+    leaders, count = study.weights.head(most), len(study.weights)
+    canvas = Canvas(width, 0.9 + 0.22 * len(leaders))
+    canvas.bars(leaders["model"].to_list(), leaders["weight"].to_numpy().round(3), [ENSEMBLE])
+    canvas.note(f"The top {most} of {count} models" * (most < count))
+    canvas.caption("weight")
+    return canvas.finish()
+
+
+def field(maps: Any, name: str = "skill", *, width: float = WIDE, **pick: Any) -> Figure:
+    """Draw a map of one variable of `climate.fields`, in plain longitude and latitude.
+
+    `pick` chooses along any other dimension, as in `field(maps, "weight", model="MIROC6")`.
+    Cells with no value are grey.
+    """
+    values = _layer(maps, name, pick)
+    y, x = _axes_of(values)
+    canvas = Canvas(width, 1.3 + 0.45 * width)
+    cells = values.to_numpy().astype(float)
+    known = cells[np.isfinite(cells)]
+    if not len(known):
+        return canvas.blank("No cell has a value.")
+    style: dict[str, Any] = {"cmap": colormaps["viridis"], "rasterized": True}
+    beyond = False
+    if name == "skill" or known.min() < 0 < known.max():
+        reach = float(np.quantile(np.abs(known), 0.99)) or 1.0
+        beyond = np.abs(known).max() > reach
+        scale = colormaps["RdBu_r" if name == "prediction" else "RdBu"]
+        style |= {"cmap": scale, "vmin": -reach, "vmax": reach}
+    drawn: Any
+    if x.ndim == 1 and values.ndim == 2 and min(values.shape) > 1:
+        # Sorting also mends longitudes that wrap around.
+        grid = values.sortby([y, x]).transpose(*y.dims, *x.dims)
+        drawn = canvas.axes.pcolormesh(np.sort(x), np.sort(y), grid.to_numpy(), **style)
+        canvas.axes.set_facecolor(FAINT)
+    else:
+        across, up = (it.broadcast_like(values).to_numpy().ravel() for it in (x, y))
+        size = np.clip(1500 * width**2 / cells.size, 1, 80)
+        drawn = canvas.axes.scatter(across, up, size, cells.ravel(), marker="s", lw=0, **style)
+        canvas.axes.set_facecolor(GRID)
+    units = f" ({values.attrs['units']})" if values.attrs.get("units") else ""
+    canvas.figure.colorbar(
+        drawn, location="bottom", label=fitted(name + units, 2.5), format=Numbers(), aspect=30,
+        ticks=MaxNLocator(4), shrink=1 if canvas.narrow else 0.5,
+        extend="both" if beyond else "neither",
+    )  # fmt: skip
+    canvas.axes.grid(False)
+    canvas.axes.set(xlabel=x.name, ylabel=y.name)
+    canvas.note(", ".join(f"{axis} {value}" for axis, value in pick.items()))
+    return canvas.finish()
+
+
+def _layer(maps: Any, name: str, pick: dict[str, Any]) -> Any:
+    if "skill" not in getattr(maps, "data_vars", ()):
+        raise HedgerowError("plot the Dataset that `climate.fields` returns.")
+    if name not in maps.data_vars:
+        raise HedgerowError(f"there is no map {name!r}; choose from {listing(maps.data_vars)}.")
+    try:
+        values = maps[name].sel(pick)
+    except (KeyError, ValueError, TypeError):
+        raise HedgerowError(
+            f"{name!r} has nothing at {pick}. Pick among the values of {listing(maps[name].dims)}."
+        ) from None
+    spare = [it for it in values.dims if it not in maps["skill"].dims]
+    spare += values.dims[len(spare) : -2]
+    for axis in spare:
+        if values.sizes[axis] > 1:
+            example = str(values[axis].values[-1])
+            raise HedgerowError(f"{name!r} has a map for each {axis}; add {axis}={example!r}.")
+    return values.squeeze(spare)
+
+
+def _axes_of(values: Any) -> tuple[Any, Any]:
+    """Return latitude and longitude, or else the grid's own two axes."""
+    found = [
+        next((it for name, it in values.coords.items() if start in str(name).lower()), None)
+        for start in ("lat", "lon")
+    ]
+    if all(it is not None and it.ndim for it in found):
+        return found[0], found[1]
+    if values.ndim != 2:
+        raise HedgerowError("a map needs two dimensions, or the coordinates `lat` and `lon`.")
+    return values[values.dims[0]], values[values.dims[1]]

@@ -1,0 +1,104 @@
+"""The forecast against the outcome."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from hedgerow.core.lanes import Indices, Vector
+from hedgerow.replay.plots.canvas import ENSEMBLE, INK, WIDE, Canvas
+from hedgerow.replay.plots.lettering import fitted
+from hedgerow.replay.plots.thinning import envelope, extremes, gaps, means
+from hedgerow.replay.plots.view import View
+from hedgerow.replay.result import Result
+
+CROWDED, CLOSE_UP = 300, 100
+CLASS_GROUPS = 50
+
+
+class _Track(NamedTuple):
+    x: Vector
+    outcome: Vector
+    forecast: Vector
+    name: str
+    bands: dict[str, tuple[Vector, Vector]]
+
+
+def forecast(
+    result: Result | View, series: Any = None, *, close_up: bool = True, width: float = WIDE
+) -> Figure:
+    """Draw the forecast, its band if it has one, and the outcome.
+
+    Of many series, the longest is drawn unless `series` gives a key. A long one keeps its spikes,
+    and gets a `close_up` of its end. Classes are averaged over groups of rows, once they are many.
+    """
+    view = View.of(result, series)
+    if view.pooled:
+        view = View(view.result, int(np.diff(view.job.schedule.starts).argmax()))
+    track, notes = _track(view), [view.title]
+    if view.result.recipe.loss.labels and len(track.x) > 4 * CLASS_GROUPS:
+        notes.append(f"Means of about {round(len(track.x) / CLASS_GROUPS):,} rows each")
+        groups = np.arange(len(track.x)) * CLASS_GROUPS // len(track.x)
+        x, outcome, ours = (means(groups, it) for it in track[:3])
+        track = _Track(x, outcome, ours, track.name, {})
+    canvas = Canvas(width, *([2.8, 2.2] if close_up and len(track.x) > CROWDED else [3.0]))
+    canvas.note(". ".join(filter(None, notes)))
+    for axes, rows in zip(canvas.panels, [slice(None), slice(-CLOSE_UP, None)], strict=False):
+        _draw(canvas, axes, track, rows)
+        canvas.timeline(view.time_label, view.dated, axes)
+        axes.set_ylabel(fitted(view.job.roles.target, 1.6))
+    for axes in canvas.panels[1:]:
+        canvas.note(f"The last {CLOSE_UP} forecasts", axes)
+    return canvas.finish()
+
+
+def _draw(canvas: Canvas, axes: Axes, track: _Track, rows: slice) -> None:
+    pauses = gaps(track.x[rows])
+
+    def broken(values: Vector) -> Vector:
+        return np.insert(values[rows], pauses, np.nan)
+
+    x = np.insert(track.x[rows], pauses, track.x[rows][pauses])
+    thickness = 0.7 if len(x) > 60 * canvas.width else 1.3
+    outcome, ours = extremes(x, broken(track.outcome)), extremes(x, broken(track.forecast))
+    canvas.line(*outcome, "outcome", axes, color=INK, linewidth=0.8 * thickness)
+    canvas.line(*ours, track.name, axes, color=ENSEMBLE, linewidth=thickness, alpha=0.9)
+    for i, (name, (lower, upper)) in enumerate(track.bands.items(), 1):
+        edges = envelope(x, broken(lower), broken(upper))
+        band = axes.fill_between(*edges, color=ENSEMBLE, alpha=0.18 * i, linewidth=0)
+        canvas.key(band, name, axes)
+
+
+def _track(view: View) -> _Track:
+    played, rows, outcomes = view.played, view.rows, view.job.outcomes
+    if view.job.levels is None:
+        bands = {}
+        if played.lower is not None and played.upper is not None:
+            name = f"{100 * (view.result.recipe.coverage or 0):g}% interval"
+            bands[name] = played.lower[rows], played.upper[rows]
+        x = _spread(view.times, view.moments)
+        return _Track(x, outcomes[rows], played.prediction[rows], "ensemble", bands)
+    levels = np.unique(view.job.levels)
+    fan, tasks = played.prediction[rows].reshape(-1, len(levels)), slice(None, None, len(levels))
+    nearest = [int(np.abs(levels - it).argmin()) for it in (0.05, 0.25, 0.5, 0.75, 0.95)]
+    bands = {
+        f"{100 * levels[low]:g}% to {100 * levels[high]:g}%": (fan[:, low], fan[:, high])
+        for low, high in ((nearest[0], nearest[4]), (nearest[1], nearest[3]))
+        if low < high
+    }
+    middle = nearest[2]
+    name = "median" if levels[middle] == 0.5 else f"{100 * levels[middle]:g}% quantile"
+    x = _spread(view.times, view.moments[tasks])
+    return _Track(x, outcomes[rows[tasks]], fan[:, middle], name, bands)
+
+
+def _spread(times: Vector, moments: Indices) -> Vector:
+    """Set rows that share a time side by side, as the hours of a day, and not in one stroke."""
+    counts = np.bincount(moments)
+    steps = np.diff(times)
+    usual = np.median(steps) if len(steps) else 1.0
+    room = np.append(np.minimum(steps, usual), usual)
+    place = np.arange(len(moments)) - (counts.cumsum() - counts)[moments]
+    spread: Vector = times[moments] + place * (room / counts)[moments]
+    return spread

@@ -1,0 +1,190 @@
+"""What the charts of a replay share: its rows in order of time, and its rivals' losses."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+from matplotlib import dates
+
+from hedgerow.core.errors import HedgerowError, listing
+from hedgerow.core.lanes import Indices, Vector
+from hedgerow.replay.oracles import Oracle
+from hedgerow.replay.plots.thinning import ratio, sums
+from hedgerow.replay.result import Result
+from hedgerow.replay.summary import loss_name
+
+SPANS = 400
+"""The most spans of time that sums and means are drawn for."""
+
+
+class View:
+    """One series of a result, by its number, or all of them. Work is done once and kept."""
+
+    def __init__(self, result: Result, number: int | None = None) -> None:
+        self.result, self.job, self.played = result, result.job, result.played
+        self.loss_name = loss_name(self.job, result.recipe)
+        starts = self.job.schedule.starts
+        self.number, self.pooled = number, number is None and len(starts) > 2
+        first, end = starts[[0, -1] if number is None else [number, number + 1]]
+        self.rows = self.job.schedule.rows(np.arange(first, end))
+        self._ticks, self.time_label, self.dated = _clock(result)
+        self._oracles: dict[tuple[str, int], Oracle] = {}
+
+    @classmethod
+    def of(cls, source: "Result | View", series: Any = None) -> "View":
+        """Look at the series with this key, or at all."""
+        if isinstance(source, View):
+            return source
+        if not isinstance(source, Result):
+            raise HedgerowError(f"plot the result of `replay.run`, not a {type(source).__name__}.")
+        if series is None:
+            return cls(source)
+        if not source.job.roles.by:
+            raise HedgerowError(f"series={series!r}: there is one series only; leave it out.")
+        keys = source.job.keys().rows()
+        key = tuple(series) if isinstance(series, tuple | list) else (series,)
+        if key not in keys:
+            choices = listing(it if len(it) > 1 else it[0] for it in keys)
+            raise HedgerowError(f"there is no series {series!r}; choose from {choices}.")
+        return cls(source, keys.index(key))
+
+    @property
+    def title(self) -> str:
+        """Which series this is, if there are several."""
+        if self.pooled:
+            count = len(self.job.schedule.starts) - 1
+            return "Both series" if count == 2 else f"All {count:,} series"
+        if self.number is None:
+            return ""
+        key = self.job.keys().row(self.number, named=True)
+        return ", ".join(f"{name} {value}" for name, value in key.items())
+
+    @cached_property
+    def _distinct(self) -> tuple[Vector, Indices]:
+        ticks, moments = np.unique(self._ticks[self.rows], return_inverse=True)
+        days: Any = dates.date2num
+        return days(ticks.astype("datetime64[us]")) if self.dated else ticks.astype(float), moments
+
+    @property
+    def times(self) -> Vector:
+        """The distinct times, rising, as places on an axis."""
+        return self._distinct[0]
+
+    @property
+    def moments(self) -> Indices:
+        """Each row's place in `times`."""
+        return self._distinct[1]
+
+    @cached_property
+    def spans(self) -> Indices:
+        """Each row's span: a run of times, or a single one if they are few."""
+        return self.moments * min(SPANS, len(self.times)) // len(self.times)
+
+    @cached_property
+    def span_ends(self) -> Vector:
+        """The last time in each span."""
+        count = min(SPANS, len(self.times))
+        return self.times[(np.arange(1, count + 1) * len(self.times) - 1) // count]
+
+    @cached_property
+    def loss(self) -> Vector:
+        """The ensemble's loss in each of `rows`."""
+        return self.played.loss[self.rows]
+
+    @property
+    def scored(self) -> bool:
+        """Whether any row has both a forecast and an outcome."""
+        return not np.isnan(self.loss).all()
+
+    def loss_of(self, forecasts: Vector) -> Vector:
+        """Score a forecast for each row of the table, and return the losses in `rows`."""
+        return self.job.losses(forecasts, self.result.recipe.loss)[self.rows]
+
+    @cached_property
+    def plain(self) -> Vector:
+        """The plain mean's forecast for each row of the table."""
+        recipe = self.result.recipe
+        return self.result.forecasts.mean_horizontal().to_numpy().clip(recipe.low, recipe.high)
+
+    @cached_property
+    def plain_loss(self) -> Vector:
+        """The plain mean's loss in each of `rows`."""
+        return self.loss_of(self.plain)
+
+    def regret(self, losses: Vector) -> Vector:
+        """Return the regret against a forecaster with these losses, at the end of each span."""
+        return sums(self.spans, self.loss - losses).cumsum()
+
+    @cached_property
+    def regrets(self) -> dict[str, Vector]:
+        """The regret against each of the experts in `standings`."""
+        forecasts = self.job.forecasts
+        return {it: self.regret(self.loss_of(forecasts[it])) for it in self.standings["expert"]}
+
+    @cached_property
+    def standings(self) -> pl.DataFrame:
+        """The experts that were scored, by falling regret, with the ensemble's loss beside each."""
+        totals = self.played.totals[slice(None) if self.number is None else [self.number]]
+        regret, loss, rounds, _ = totals[:, :, : len(self.job.forecasts)].sum(axis=0)
+        table = pl.DataFrame(
+            {
+                "expert": list(self.job.forecasts),
+                "rows": rounds,
+                "loss": ratio(loss, rounds),
+                "relative": ratio(loss, loss + regret),
+                "regret": regret,
+            }
+        )
+        return table.filter(pl.col("rows") > 0).sort("regret", descending=True, maintain_order=True)
+
+    @cached_property
+    def weights(self) -> dict[str, Vector]:
+        """Each expert's mean weight in each span, over the rows that had a forecast."""
+        issued = sums(self.spans, 1.0 - np.isnan(self.played.prediction[self.rows]))
+        return {
+            it.name: ratio(sums(self.spans, it.to_numpy()[self.rows]), issued)
+            for it in self.result.weights
+        }
+
+    def oracle(self, kind: str, switches: int) -> Oracle:
+        """Return an oracle of the whole result."""
+        if (kind, switches) not in self._oracles:
+            self._oracles[kind, switches] = self.result.oracle(kind, switches)
+        return self._oracles[kind, switches]
+
+    @cached_property
+    def by_series(self) -> pl.DataFrame:
+        """The series that were scored, best first by the share of the plain mean's loss saved."""
+        whole = self if self.number is None else View(self.result)
+        lengths = np.diff(self.job.schedule.starts)
+        numbers = np.repeat(np.arange(len(lengths)), lengths)
+        rows = sums(numbers, 1.0 - np.isnan(whole.loss))
+        ours, plain = (ratio(sums(numbers, it), rows) for it in (whole.loss, whole.plain_loss))
+        keys = self.job.keys().rows() or [()]
+        table = pl.DataFrame(
+            {
+                "number": np.arange(len(lengths)),
+                "series": [", ".join(map(str, it)) for it in keys],
+                "rows": rows.astype(int),
+                "loss": ours,
+                "plain": plain,
+                "saved": np.where(ours == plain, 0.0, 1 - ratio(ours, plain)),
+            }
+        )
+        ranked = table.sort(pl.col("saved").fill_nan(-np.inf), descending=True, maintain_order=True)
+        return ranked.filter(pl.col("rows") > 0)
+
+
+def _clock(result: Result) -> tuple[Any, str, bool]:
+    """Return each row's time, its name, and whether it is microseconds since 1970."""
+    schedule, name = result.job.schedule, result.job.roles.time
+    if name is None or schedule.times is None:
+        return schedule.row_numbers().to_numpy(), "row", False
+    column, ticks = result.job.table[name], schedule.times
+    if column.dtype in (pl.Duration, pl.Time):
+        return ticks.to_numpy() / 3.6e12, f"{name} (hours)", False
+    # Text, and integers such as 20240131, have become other integers if they were read as dates.
+    dated = ticks.dtype.is_integer() and not (column.dtype.is_integer() and column[0] == ticks[0])
+    zone = " (UTC)" if getattr(column.dtype, "time_zone", None) else ""
+    return ticks.to_numpy(), name + zone, dated

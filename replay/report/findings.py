@@ -1,0 +1,118 @@
+"""The verdict on a replay: did combining help, by how much, and is that more than noise?"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from hedgerow.core.lanes import Vector
+from hedgerow.replay.comparison import verdict
+from hedgerow.replay.plots.lettering import brief, counted
+from hedgerow.replay.plots.view import View
+from hedgerow.replay.report.page import Table, percent
+from hedgerow.replay.significance import Difference, paired_test
+
+ROUNDING = 1e-9
+_VERBS = {
+    "better": "beat",
+    "worse": "lost to",
+    "within noise": "was within noise of",
+    "the same": "matched",
+}
+
+
+@dataclass(frozen=True)
+class Contest:
+    """The ensemble against one rival, over the rows that both forecast."""
+
+    role: str
+    name: str
+    rows: int
+    ours: float
+    theirs: float
+    test: Difference
+
+    @classmethod
+    def against(cls, view: View, role: str, name: str, forecasts: Vector) -> "Contest":
+        """Test the ensemble's losses against those of some forecasts."""
+        ours, theirs = view.played.loss, view.job.losses(forecasts, view.result.recipe.loss)
+        both = ~np.isnan(ours + theirs)
+        test = paired_test(ours - theirs, view.job.schedule)
+        means = float(ours[both].mean()), float(theirs[both].mean())
+        return cls(role, name, int(both.sum()), *means, test)
+
+    @property
+    def outcome(self) -> str:
+        """Better, worse, within noise, the same, or too few times to tell."""
+        if math.isclose(self.ours, self.theirs, rel_tol=ROUNDING):
+            return "the same"
+        return verdict(self.test.mean, self.test.p_value)
+
+
+def contests(view: View) -> list[Contest]:
+    """Set the ensemble against the plain mean, and against the best expert in hindsight."""
+    best = view.standings["expert"][0]
+    return [
+        Contest.against(view, "the plain mean", "", view.plain),
+        Contest.against(view, "the best expert", best, view.job.forecasts[best]),
+    ]
+
+
+def headline(found: list[Contest]) -> str:
+    """Answer in one sentence."""
+    outcomes = {it.outcome for it in found}
+    if not outcomes <= set(_VERBS):
+        return "It is too early to tell whether combining helps."
+    if "better" in outcomes:
+        answer = "Combining helped in part" if "worse" in outcomes else "Combining helped"
+    else:
+        answer = "Combining did not help" if "worse" in outcomes else "Combining gave no clear gain"
+    if len(outcomes) == 1:
+        evidence = f"{_VERBS[found[0].outcome]} both {' and '.join(it.role for it in found)}"
+    else:
+        evidence = " and ".join(f"{_VERBS[it.outcome]} {it.role}" for it in found)
+    return f"{answer}: the ensemble {evidence}."
+
+
+def sentence(contest: Contest, view: View) -> str:
+    """Say how large a difference is, and how sure."""
+    measure, ours, theirs = f"mean {view.loss_name} loss", contest.ours, contest.theirs
+    if view.job.levels is not None:
+        measure, ours, theirs = "weighted interval score", 2 * ours, 2 * theirs
+    elif view.loss_name == "squared":
+        measure, ours, theirs = "RMSE", math.sqrt(ours), math.sqrt(theirs)
+    rival = f"{contest.role} in hindsight, {contest.name}" if contest.name else contest.role
+    if contest.rows < np.count_nonzero(~np.isnan(view.loss)):
+        rival += f", on the {counted(contest.rows, 'row')} that it forecast"
+    opening = f"Against {rival}, the ensemble's {measure} is"
+    if contest.outcome == "the same":
+        return f"{opening} the same: {brief(ours)}."
+    size = f"{percent(abs(ours / theirs - 1))} " if theirs else ""
+    side = "lower" if ours < theirs else "higher"
+    if math.isnan(p := contest.test.p_value):
+        sureness = "There are too few distinct times to tell that from noise."
+    else:
+        odds = "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
+        noise = "could be" if contest.outcome == "within noise" else "is more than"
+        sureness = f"That {noise} noise ({odds})."
+    return f"{opening} {size}{side}: {brief(ours)} against {brief(theirs)}. {sureness}"
+
+
+def evidence(found: list[Contest], view: View) -> Table:
+    """Tabulate the tests."""
+    header = "against", "its loss", "ensemble's", "difference", "95% interval", "rows"
+    rows = [
+        (
+            it.name or "plain mean", it.theirs, it.ours, it.test.mean,
+            interval(it.test.low, it.test.high), it.rows,
+        )
+        for it in found
+    ]  # fmt: skip
+    return Table(header, rows, f"Mean {view.loss_name} loss")
+
+
+def interval(low: float | None, high: float | None) -> str | None:
+    """Spell a range, if there is one."""
+    if low is None or high is None or math.isnan(low):
+        return None
+    return f"{brief(low, 3)} to {brief(high, 3)}"

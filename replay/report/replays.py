@@ -1,0 +1,147 @@
+"""What the report of a replay holds."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import polars as pl
+
+from hedgerow.replay import plots
+from hedgerow.replay.comparison import Comparison
+from hedgerow.replay.plots.lettering import brief, counted
+from hedgerow.replay.plots.losses import quick_oracles
+from hedgerow.replay.plots.view import View
+from hedgerow.replay.report import findings
+from hedgerow.replay.report.page import Page, Section, Table, percent
+from hedgerow.replay.result import Result
+from hedgerow.replay.summary import Summary
+
+EXTREMES = 5
+
+
+def replay_page(result: Result) -> Page:
+    """Gather the verdict, the charts and the settings."""
+    view, summary = View(result), result.summary()
+    series = f" in {len(summary.series):,} series" if view.pooled else ""
+    subject = (
+        f"{counted(len(summary.experts), 'expert')} of {summary.target}, combined by "
+        f"{result.recipe.rule.name} over {counted(summary.rows, 'row')}{series}"
+    )
+    verdict, table = "Nothing was scored.", None
+    said = ["No row has both a forecast and an outcome."]
+    if view.scored:
+        contests = findings.contests(view)
+        verdict, table = findings.headline(contests), findings.evidence(contests, view)
+        said = [findings.sentence(it, view) for it in contests]
+    if (bands := summary.intervals) and bands.rows:
+        said.append(
+            f"The {100 * bands.wanted:g}% intervals held {bands.coverage:.1%} of "
+            f"{counted(bands.rows, 'outcome')}, at a mean width of {brief(bands.width)}."
+        )
+    sections = partial(_sections, view)
+    return Page(subject, verdict, said, table, sections, _notes(summary), _settings(view, summary))
+
+
+def _sections(view: View) -> Iterator[Section]:
+    if view.pooled and view.scored:
+        yield from _series(view)
+    else:
+        shared = view.job.levels is None and len(view.times) < len(view.rows) and not view.pooled
+        text = "Each forecast used only the outcomes known at its time."
+        text += " Rows that share a time are set side by side." * shared
+        yield Section("Forecast and outcome", text, [partial(plots.forecast, view)])
+    text = "Who held the weight, and when."
+    text += " Weights are averaged over the quantile levels." * (view.job.levels is not None)
+    if not view.result.recipe.rule.convex:
+        text += " This rule may add an offset, and its weights may be negative or not sum to 1."
+    yield Section("Weights", text, [partial(plots.weights, view)])
+    if not view.scored:
+        return
+    oracles = [view.oracle(it, 1) for it in quick_oracles(view)]
+    hindsight = [(it.description, it.mean_loss, it.regret) for it in oracles]
+    yield Section(
+        "Regret",
+        "The ensemble's total loss so far, less each rival's. Below zero the ensemble is ahead, "
+        "and where a line is flat it is keeping pace."
+        + " Dashed lines are oracles, chosen with every outcome known."
+        * bool(oracles),
+        [partial(plots.regret, view)],
+        [Table(("in hindsight", "mean loss", "regret"), hindsight)] if oracles else [],
+    )
+    yield Section("Experts by loss", "Shorter is better.", [partial(plots.ranking, view)])
+    text = "When the errors came. Lower is better."
+    yield Section("Rolling loss", text, [partial(plots.rolling_loss, view)])
+    text = "Whether the forecasts mean what they say. The nearer to the dashed line, the better."
+    yield Section("Calibration", text, [partial(plots.calibration, view)])
+
+
+def _series(view: View) -> Iterator[Section]:
+    every = view.by_series
+    # A series of a few rows would come first or last by luck alone.
+    ranked = every.filter(2 * pl.col("rows") >= pl.col("rows").median())
+    wins = (every["saved"].fill_nan(0) > findings.ROUNDING).sum()
+    text = f"The ensemble's loss was below the plain mean's in {wins:,} of {len(every):,} series."
+    if short := len(every) - len(ranked):
+        text += (
+            f" The best and worst leave out {short:,} with under half the median number of rows."
+        )
+    parts = {"Mean loss": ranked}
+    if len(ranked) > 2 * EXTREMES:
+        parts = {"Best": ranked.head(EXTREMES), "Worst": ranked.tail(EXTREMES).reverse()}
+    header = ", ".join(view.job.roles.by), "ensemble", "plain mean", "saved"
+    tables = []
+    for caption, part in parts.items():
+        rows = part.select("series", "loss", "plain", "saved").rows()
+        tables.append(Table(header, [(*it[:3], percent(it[3])) for it in rows], caption))
+    yield Section("The series", text, [partial(plots.overview, view)], tables)
+    ends = dict.fromkeys(ranked["number"].gather([0, -1]))
+    yield Section(
+        "Forecast and outcome",
+        "The series where combining did best, then the one where it did worst."
+        if len(ends) > 1
+        else "The one series with enough scored rows.",
+        [partial(plots.forecast, View(view.result, it)) for it in ends],
+    )
+
+
+def _notes(summary: Summary) -> list[str]:
+    unscored = {"no outcome": summary.no_outcome, "no forecast": summary.no_forecast}
+    return [
+        *(f"Not scored: {counted(n, 'row')} with {why}." for why, n in unscored.items() if n),
+        *(f"{name} failed {how}" for name, how in summary.failures.items()),
+    ]
+
+
+def _settings(view: View, summary: Summary) -> dict[str, object]:
+    roles, recipe = view.job.roles, view.result.recipe
+    return {
+        "rule": summary.rule,
+        "loss": summary.loss,
+        "target": roles.target,
+        "time": roles.time or "the row number",
+        "by": roles.by,
+        "delay": roles.delay,
+        "known at": roles.known_at,
+        "bounds": recipe.bounds and f"{recipe.low:g} to {recipe.high:g}",
+        "coverage": recipe.coverage,
+        "quantile levels": list(summary.calibration),
+        "experts": summary.experts,
+        "features": summary.features,
+        "columns not used": summary.unused_columns,
+    }
+
+
+def comparison_page(comparison: Comparison) -> Page:
+    """Tabulate several rules against the first."""
+    header = "rule", "RMSE", "mean loss", "difference", "95% interval", "p", "verdict"
+    rows = [
+        (
+            it.rule, it.rmse, it.mean_loss, it.difference, findings.interval(it.low, it.high),
+            None if it.p_value is None else brief(it.p_value, 2), it.verdict,
+        )
+        for it in comparison.rules
+    ]  # fmt: skip
+    heading = (
+        f"{counted(comparison.scored, 'row')} under the {comparison.loss} loss, "
+        f"against {comparison.rules[0].rule}."
+    )
+    return Page(heading, heading, [], Table(header, rows))
