@@ -1,8 +1,9 @@
 """A table made ready for any rule: each expert's forecasts, the outcomes and their schedule."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,10 +18,12 @@ from hedgerow.experts.failures import Failure
 from hedgerow.experts.pool import Pool
 from hedgerow.replay.impostors import refuse_non_forecasts
 from hedgerow.replay.layout import Layout
+from hedgerow.replay.pooling import play_pool
 from hedgerow.replay.roles import Roles
 from hedgerow.streams.batches import many_outcomes
 from hedgerow.streams.cells import as_numbers
-from hedgerow.streams.playback import RejectedRowError
+from hedgerow.streams.parquet import Stored
+from hedgerow.streams.playback import Carry, RejectedRowError, elsewhere
 from hedgerow.streams.schedule import Schedule
 from hedgerow.streams.timing import plan
 
@@ -33,7 +36,7 @@ class Job:
     roles: Roles
     names: list[str]
     """The experts, in the user's order."""
-    forecasts: dict[str, Vector]
+    forecasts: Mapping[str, Vector]
     outcomes: Vector
     """NaN where the outcome is missing or never becomes known."""
     schedule: Schedule
@@ -42,26 +45,31 @@ class Job:
     """Each row's quantile level, if the forecasts are quantiles."""
 
     @classmethod
-    def of_wide(cls, table: pl.DataFrame, roles: Roles, recipe: Recipe, layout: Layout) -> "Job":
+    def of_wide(
+        cls, table: pl.DataFrame, roles: Roles, recipe: Recipe, layout: Layout,
+        row_numbers: pl.Series | None = None,
+    ) -> "Job":  # fmt: skip
         """Check a table that has a column for each expert, and run any models over it."""
-        schedule, outcomes = schedule_of(table, roles, recipe, layout)
+        schedule, outcomes = schedule_of(table, roles, recipe, layout, row_numbers)
         experts = copy.deepcopy(roles.experts) or default_pool(recipe.loss)
         pool = Pool(experts, recipe.least, recipe.most)
         recipe.require_prior_within(pool.names)
         outside = {name: as_numbers(table[column]) for name, column in pool.columns.items()}
         if roles.guessed:
             refuse_non_forecasts(outside, outcomes, schedule)
-        keys = {name: name for name in roles.features}
-        learnt = pool.play(table.select(pl.selectors.by_name(keys)), keys, outcomes, schedule)
+        features = pl.DataFrame([table[name] for name in roles.features])
+        learnt = play_pool(pool, experts, features, outcomes, schedule)
         forecasts = dict(zip(pool.names, [*outside.values(), *learnt], strict=True))
         return cls(table, roles, list(experts), forecasts, outcomes, schedule, pool.failures)
 
-    def play(self, recipe: Recipe, weights: bool = False) -> Played:
+    def play(self, recipe: Recipe, weights: bool = False, carry: Carry | None = None) -> Played:
         """Combine the forecasts under a rule."""
-        engine, columns = recipe.engine(list(self.forecasts)), list(self.forecasts.values())
+        engine = recipe.engine(list(self.forecasts))
+        left_to_workers = isinstance(self.forecasts, Stored) and elsewhere.get()
+        columns: Any = self.forecasts if left_to_workers else list(self.forecasts.values())
         try:
             return play_columns(
-                recipe, engine, columns, self.outcomes, self.schedule, None, weights
+                recipe, engine, columns, self.outcomes, self.schedule, None, weights, carry
             )
         except RejectedRowError:
             refuse_unusable(recipe, self.forecasts)
@@ -85,8 +93,9 @@ class Job:
 
 
 def schedule_of(
-    table: pl.DataFrame, roles: Roles, recipe: Recipe, layout: Layout
-) -> tuple[Schedule, Vector]:
+    table: pl.DataFrame, roles: Roles, recipe: Recipe, layout: Layout,
+    row_numbers: pl.Series | None = None,
+) -> tuple[Schedule, Vector]:  # fmt: skip
     """Return a table's schedule and its outcomes."""
     return plan(
         table,
@@ -97,6 +106,7 @@ def schedule_of(
         known_at=roles.known_at,
         row_order=layout.row_order,
         date_format=layout.date_format,
+        row_numbers=row_numbers,
     )
 
 

@@ -13,7 +13,10 @@ from hedgerow.replay.layout import Layout
 from hedgerow.replay.long import run_long
 from hedgerow.replay.result import Result
 from hedgerow.replay.roles import assign
+from hedgerow.replay.survey import Survey, has_models
+from hedgerow.streams.cluster import spread_over
 from hedgerow.streams.joining import with_outcomes
+from hedgerow.streams.parquet import ParquetSet
 from hedgerow.streams.sources import read
 from hedgerow.streams.timing import Delay
 
@@ -42,6 +45,7 @@ def run(
     decimal: str | None = None,
     encoding: str = "utf-8-sig",
     sheet: str | None = None,
+    client: Any = None,
 ) -> Result:
     """Forecast every row of a table from only the outcomes known at its time.
 
@@ -73,22 +77,29 @@ def run(
         decimal: A text file's decimal mark, where that is ambiguous.
         encoding: A text file's encoding.
         sheet: A workbook's sheet, where several name the target.
+        client: A Dask client, or its scheduler's address, to spread the series over. Workers read
+            their own rows of a wide Parquet data set of forecasts, and are sent any other.
 
     >>> table = {"y": [10.0, 12.0, None], "a": [10.5, 12.5, 13.5], "b": [8.5, 9.0, 10.0]}
     >>> run(table, "y", rule="mlpol").steps["prediction"].round(2).to_list()
     [9.5, 12.5, 12.9]
     """
     layout = Layout.among(locals())
-    keys = [*layout.by, *filter(None, [expert_column])]
-    reading: dict[str, Any] = {"keys": keys, "encoding": encoding, "decimal": decimal}
-    table = read(data, target=target if outcomes is None else time, sheet=sheet, **reading)
-    if table.is_empty():
-        raise HedgerowError("the table has no rows.")
-    if outcomes is not None:
-        observed = read(outcomes, target=target, **reading)
-        table = with_outcomes(table, observed, target, time, layout.by, known_at, date_format)
-    if layout.is_long:
-        return run_long(table, layout, rule, loss, bounds, coverage)
-    roles = assign(table, layout)
-    recipe = Recipe(rule, choose_loss(loss, table[roles.target]), bounds, coverage)
-    return Result(Job.of_wide(table, roles, recipe, layout), recipe)
+    with spread_over(client) as cluster:
+        stays_on_disk = cluster and outcomes is None and not (layout.is_long or has_models(layout))
+        if stays_on_disk and (source := ParquetSet.at(data)):
+            survey = Survey.of(source, layout, rule, loss, bounds, coverage)
+            return Result(survey.job(), survey.recipe)
+        keys = [*layout.by, *filter(None, [expert_column])]
+        reading: dict[str, Any] = {"keys": keys, "encoding": encoding, "decimal": decimal}
+        table = read(data, target=target if outcomes is None else time, sheet=sheet, **reading)
+        if table.is_empty():
+            raise HedgerowError("the table has no rows.")
+        if outcomes is not None:
+            observed = read(outcomes, target=target, **reading)
+            table = with_outcomes(table, observed, target, time, layout.by, known_at, date_format)
+        if layout.is_long:
+            return run_long(table, layout, rule, loss, bounds, coverage)
+        roles = assign(table, layout)
+        recipe = Recipe(rule, choose_loss(loss, table[roles.target]), bounds, coverage)
+        return Result(Job.of_wide(table, roles, recipe, layout), recipe)

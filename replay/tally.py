@@ -5,7 +5,7 @@ bit whether a table comes whole, in chunks, or in parts on many machines.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -67,11 +67,16 @@ class Tally:
             add(INTERVALS, width, width + 2 / (1 - recipe.coverage) * outside, y)
             add(COVERED, width, width, np.where(outside == 0, 0.0, math.nan))
 
-    def include(self, part: "Tally", series: Indices) -> None:
-        """Take in the tally of some of the series."""
-        self.sums[series], self.totals[series] = part.sums, part.totals
-        self.rows += part.rows
-        self.no_outcome += part.no_outcome
+    @classmethod
+    def joined(cls, parts: Sequence["Tally"], order: Indices) -> "Tally":
+        """Put the series of several tallies end to end, and then in `order`."""
+        return cls(
+            np.concatenate([it.sums for it in parts])[order],
+            np.concatenate([it.totals for it in parts])[order],
+            parts[0].seats,
+            sum(it.rows for it in parts),
+            sum(it.no_outcome for it in parts),
+        )
 
 
 def series_of(job: Job) -> Indices | None:

@@ -14,7 +14,7 @@ from hedgerow.core.kernel import Kernel, address, inner
 from hedgerow.core.lanes import Indices, Vector, lanes, present
 from hedgerow.core.memory import after, given, prefetch, vector_at, with_ticket
 from hedgerow.core.state import State, aligned
-from hedgerow.streams.schedule import Schedule
+from hedgerow.streams.schedule import Schedule, even_cuts
 
 BLOCK = 64
 """Rows moved from columns into tickets at a time: enough to stream, few enough to stay in cache."""
@@ -152,7 +152,7 @@ def _sources(columns: Sequence[Vector] | Packed, rows: int) -> Indices:
 def _run_on_threads(run: Callable[..., bool], player: Player, schedule: Schedule) -> bool:
     rows = int(schedule.starts[-1])
     threads = min(numba.config.NUMBA_NUM_THREADS, os.cpu_count() or 1)
-    cuts = np.unique(np.searchsorted(schedule.starts, np.linspace(0, rows, threads + 1))).tolist()
+    cuts = even_cuts(schedule.starts, threads)
     workers = [player.copy() for _ in cuts[2:]] + [player]
     controls: Any = np.zeros((len(workers), 16), dtype=np.int64)  # a cache line or two each
     report = on_progress.get()

@@ -124,6 +124,11 @@ def arrange(rows: int, keys: Sequence[pl.Series], time: pl.Series | None) -> Sch
     return Schedule(np.append(starts, rows), order)
 
 
+def even_cuts(starts: Indices, parts: int) -> list[int]:
+    """Return where to cut series, given their first steps, into parts of about equal length."""
+    return list(map(int, np.unique(np.searchsorted(starts, np.linspace(0, starts[-1], parts + 1)))))
+
+
 def rises_strictly(values: pl.Series, schedule: Schedule) -> bool:
     """Tell whether `values`, nulls aside, never repeat or fall within a series."""
     ordered = values if schedule.order is None else values.gather(schedule.order)

@@ -1,8 +1,8 @@
 """What the default promises: it follows change, mends bias and shrugs off outliers."""
 
+import accuracy
 import numpy as np
 import pytest
-from river import datasets
 from support import play, predictions, rmse, stream
 
 from hedgerow import ensemble, replay
@@ -106,32 +106,20 @@ def test_it_shifts_to_the_quantile_that_the_loss_asks_for():
     assert covered[500:].mean() == pytest.approx(0.9, abs=0.03)
 
 
-# The RMSE of opera's default, and of its best rule in hindsight.
-TABLES = [
-    ("cmip6_anomalies_annual.csv", "year", 0.10662, 0.1053),
-    ("cmip6_anomalies_monthly.csv", "month", 0.14656, 0.1273),
-    ("france_load_experts.csv", "time", 1056.95, 1056.95),
-    ("france_load_weekly_experts.csv", "week", 1457.48, 1431),
-    ("innsbruck_tmin.csv", "time", 9.8190, 8.343),
-]
+# The RMSE of opera's default, and of its best rule in hindsight, on the headline tables.
+OPERA_DEFAULT = [0.10662, 0.14656, 1056.95, 1457.48, 9.8190, 5.8649, 3.2537, 0.62567]
+OPERA_BEST = [0.1053, 0.1273, 1056.95, 1431, 8.343, 5.8649, 3.2537, 0.5321]
 
 
 def test_it_beats_opera_on_real_tables(data):
-    def errors(rule):
-        found = [replay.run(data / it[0], "observed", time=it[1], rule=rule) for it in TABLES]
-        found.append(replay.run(datasets.TrumpApproval(), "y", time="ordinal_date", rule=rule))
-        prices = replay.run(
-            data / "epf_prices.parquet", "observed", time="day", by="market", rule=rule
-        )
-        return np.array(
-            [*(it.summary().rmse for it in found), *(it["rmse"] for it in prices.summary().series)]
-        )
-
-    default = [*(it[2] for it in TABLES), 0.62567, 5.8649, 3.2537]
-    best = [*(it[3] for it in TABLES), 0.5321, 5.8649, 3.2537]
-    assert errors("mlpol") == pytest.approx(default, rel=5e-5)
-    assert (errors("auto") <= best).all()
-    assert np.exp(np.log(errors("auto") / default).mean()) <= 0.78
+    tables = accuracy.headline_tables(data).values()
+    results = [replay.run(source, "observed", **options) for source, options in tables]
+    errors = np.array([it.summary().rmse for it in results])
+    assert [it.under("mlpol").summary().rmse for it in results] == pytest.approx(
+        OPERA_DEFAULT, rel=5e-5
+    )
+    assert (errors <= OPERA_BEST).all()
+    assert np.exp(np.log(errors / OPERA_DEFAULT).mean()) <= 0.78
 
 
 def test_it_is_no_worse_than_the_mean_on_tennis(data):

@@ -1,17 +1,16 @@
 """Conformal intervals, and the predictive distributions of whole tables."""
 
-import math
-
+import accuracy
 import naive
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from river import datasets
 from support import play, rows_of, stream
 
-from hedgerow import ensemble, replay
+from hedgerow import ensemble
 from hedgerow.core.errors import HedgerowError
 
 
@@ -108,39 +107,11 @@ def test_pit_values_are_uniform_when_an_expert_is_right():
     assert np.histogram(pit[1:], 5, (0, 1))[0] / 3000 == pytest.approx([0.2] * 5, abs=0.025)
 
 
-def rolling_half_widths(result):
-    """The 90% quantile of the last 100 absolute errors that each row could know."""
-    job, widths = result.job, np.full(result.steps.height, np.nan)
-    errors = np.abs(result.steps["prediction"].to_numpy() - job.outcomes)
-    for series in range(len(job.schedule.starts) - 1):
-        known = []
-        for is_outcome, row in job.schedule.events(series, job.outcomes):
-            if is_outcome:
-                known.append(errors[row])
-            elif len(known) >= 9:
-                widths[row] = sorted(known[-100:])[math.ceil(0.9 * min(len(known), 100)) - 1]
-    return widths, errors
-
-
 @pytest.mark.xdist_group("auto intervals")
 def test_real_tables_are_covered_and_beat_a_rolling_quantile(data):
-    tables = [
-        (data / "cmip6_anomalies_monthly.csv", {"time": "month"}),
-        (data / "france_load_experts.csv", {"time": "time"}),
-        (data / "innsbruck_tmin.csv", {"time": "time"}),
-        (data / "epf_prices.parquet", {"time": "day", "by": "market"}),
-        (
-            data / "uwme_temperature.parquet",
-            {"time": "date", "delay": "2d", "ignore": ["l*tude", "elevation"]},
-        ),
-        (datasets.TrumpApproval(), {"time": "ordinal_date"}),
-    ]
-    ratios = []
-    for source, options in tables:
-        result = replay.run(source, "observed", coverage=0.9, **options)
-        found, (widths, errors) = result.summary().intervals, rolling_half_widths(result)
-        assert 0.88 <= found.coverage <= 0.92
-        ratios.append(
-            found.interval_score / np.nanmean(2 * widths + 20 * (errors - widths).clip(0))
-        )
-    assert np.exp(np.log(ratios).mean()) < 1
+    tables = accuracy.headline_tables(data) | accuracy.other_tables(data)
+    del tables["uwme_temperature, by station"]
+    found = accuracy.point_forecasts(tables).filter(pl.col("rows") >= 300)
+    assert found.height == 7
+    assert found["coverage"].is_between(0.88, 0.92).all()
+    assert accuracy.geometric_mean(found["score over rolling"]) < 1

@@ -3,6 +3,7 @@
 from datetime import date, timedelta
 from statistics import NormalDist
 
+import accuracy
 import naive
 import numpy as np
 import polars as pl
@@ -241,22 +242,6 @@ def test_bad_quantiles_are_refused():
 
 @pytest.mark.xdist_group("flu")
 def test_it_beats_the_cdcs_ensemble_on_flusight(data):
-    hub = pl.read_parquet(data / "flusight_quantiles.parquet")
-    steps = replay.run(
-        hub, "observed", time="reference_date", by=["location", "horizon"], ignore="FluSight-*",
-        known_at="target_end_date", delay="7d", expert_column="model", value_column="value",
-        quantile_column="quantile",
-    ).steps  # fmt: skip
-    cdc = (
-        hub.filter(model="FluSight-ensemble")
-        .with_columns(pl.col("quantile").round(9))
-        .drop("observed")
-    )
-    both = steps.join(cdc, on=["reference_date", "location", "horizon", "quantile"]).drop_nulls(
-        "loss"
-    )
-    error = pl.col("value") - pl.col("observed")
-    theirs = ((error > 0).cast(float) - pl.col("quantile")) * error
-    ratios = both.group_by("location").agg(pl.col("loss").sum() / theirs.sum())["loss"]
+    ratios = accuracy.flusight(data)
     assert len(ratios) == 4
-    assert np.exp(ratios.log().mean()) <= 0.93
+    assert accuracy.geometric_mean(ratios) <= 0.93

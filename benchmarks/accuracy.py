@@ -1,0 +1,126 @@
+"""The default rule on real tables, beside the plain mean and MLpol, which is opera's default.
+
+    python benchmarks/accuracy.py DATA_FOLDER
+
+docs/accuracy.md says where each table comes from.
+"""
+
+import math
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from river import datasets
+
+from hedgerow import replay
+
+
+def headline_tables(folder):
+    prices = pl.read_parquet(folder / "epf_prices.parquet")
+    files = {
+        "cmip6_anomalies_annual": "year",
+        "cmip6_anomalies_monthly": "month",
+        "france_load_experts": "time",
+        "france_load_weekly_experts": "week",
+        "innsbruck_tmin": "time",
+    }
+    return {
+        **{name: (folder / f"{name}.csv", {"time": time}) for name, time in files.items()},
+        **{f"epf_prices {it}": (prices.filter(market=it), {"time": "day"}) for it in ("DE", "NP")},
+        "TrumpApproval": (datasets.TrumpApproval(), {"time": "ordinal_date"}),
+    }
+
+
+def other_tables(folder):
+    weather = {"time": "date", "delay": "2d", "ignore": ["latitude", "longitude", "elevation"]}
+    return {
+        "uwme_temperature, pooled": (folder / "uwme_temperature.parquet", weather),
+        "uwme_temperature, by station": (
+            folder / "uwme_temperature.parquet",
+            {**weather, "by": "station"},
+        ),
+    }
+
+
+def rolling_interval_score(result):
+    """Score intervals from the 90% quantile of the last 100 absolute errors that a row can know."""
+    job, widths = result.job, np.full(result.steps.height, np.nan)
+    errors = np.abs(result.steps["prediction"].to_numpy() - job.outcomes)
+    for series in range(len(job.schedule.starts) - 1):
+        known = []
+        for is_outcome, row in job.schedule.events(series, job.outcomes):
+            if is_outcome:
+                known.append(errors[row])
+            elif len(known) >= 9:
+                widths[row] = sorted(known[-100:])[math.ceil(0.9 * min(len(known), 100)) - 1]
+    return np.nanmean(2 * widths + 20 * (errors - widths).clip(0))
+
+
+def point_forecasts(tables):
+    rows = []
+    for name, (source, options) in tables.items():
+        result = replay.run(source, "observed", coverage=0.9, **options)
+        auto, mlpol = result.summary(), result.under("mlpol").summary()
+        rival = rolling_interval_score(result)
+        rows.append(
+            {
+                "table": name,
+                "rows": auto.rows,
+                "mean": auto.plain_mean.rmse,
+                "mlpol": mlpol.rmse,
+                "auto": auto.rmse,
+                "ratio": auto.rmse / mlpol.rmse,
+                "coverage": auto.intervals.coverage,
+                "score over rolling": auto.intervals.interval_score / rival,
+            }
+        )
+    return pl.DataFrame(rows)
+
+
+def flusight(folder, rule=None):
+    """Return the weighted interval score over that of the CDC's ensemble, for each location."""
+    hub = pl.read_parquet(folder / "flusight_quantiles.parquet")
+    steps = replay.run(
+        hub, "observed", time="reference_date", by=["location", "horizon"], ignore="FluSight-*",
+        known_at="target_end_date", delay="7d", expert_column="model", value_column="value",
+        quantile_column="quantile", rule=rule,
+    ).steps  # fmt: skip
+    cdc = hub.filter(model="FluSight-ensemble").with_columns(pl.col("quantile").round(9))
+    task = ["reference_date", "location", "horizon", "quantile"]
+    both = steps.join(cdc.select(*task, "value"), on=task).drop_nulls("loss")
+    error = pl.col("value") - pl.col("observed")
+    theirs = ((error > 0).cast(float) - pl.col("quantile")) * error
+    return both.group_by("location").agg(pl.col("loss").sum() / theirs.sum())["loss"]
+
+
+def geometric_mean(values):
+    return math.exp(values.log().mean())
+
+
+def main(folder):
+    pl.Config(
+        tbl_rows=-1, tbl_cols=-1, tbl_width_chars=140, float_precision=4, tbl_formatting="MARKDOWN"
+    )
+    headline, others = (point_forecasts(it(folder)) for it in (headline_tables, other_tables))
+    print(every := pl.concat([headline, others]))
+    print(f"RMSE over MLpol's, first eight: {geometric_mean(headline['ratio']):.4f}")
+    long = every[:-1].filter(pl.col("rows") >= 300)["score over rolling"]
+    print(f"Interval score over rolling, 300 rows or more, UWME pooled: {geometric_mean(long):.4f}")
+    tennis = replay.run(
+        folder / "tennis_probabilities.csv", "observed", time="date", loss="log"
+    ).summary()
+    print(f"Tennis log loss: auto {tennis.mean_loss:.4f}, mean {tennis.plain_mean.mean_loss:.4f}")
+    for rule in ("mean", "boa", "auto"):
+        print(f"FluSight WIS over the CDC's, {rule}: {geometric_mean(flusight(folder, rule)):.4f}")
+    for name, options in {
+        "stream_bike_hourly.csv": {"time": "time"},
+        "stream_france_load_daily.csv": {"time": "time"},
+        "stream_elec2.parquet": {"time": "step", "loss": "log"},
+    }.items():
+        found = replay.run(folder / name, "observed", features="*", **options).summary()
+        print(f"{name}, default pool: RMSE {found.rmse:.4f}, mean loss {found.mean_loss:.4f}")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

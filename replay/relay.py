@@ -1,0 +1,136 @@
+"""Plays chunk after chunk of a table, handing on what each series has learnt and still awaits.
+
+The rows whose outcomes are awaited, and each series' last row, go at the head of the next chunk
+that has that series. They are scheduled again there, but not forecast again.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from hedgerow.core.errors import HedgerowError
+from hedgerow.core.lanes import Indices, Vector
+from hedgerow.ensemble.tables import Played
+from hedgerow.replay.job import Job
+from hedgerow.replay.survey import Survey
+from hedgerow.replay.tally import Tally
+from hedgerow.streams.cells import place, tidied
+from hedgerow.streams.parquet import LAST, ROW, SERIES, renumbered
+from hedgerow.streams.playback import Carry
+
+NUMBER = "hedgerow row within its series"
+
+
+class NotStreamableError(HedgerowError):
+    """The table must be replayed whole."""
+
+
+class Relay:
+    """For some of a table's series, given as their `spans`. Chunks come in the table's order."""
+
+    def __init__(self, survey: Survey, spans: pl.DataFrame) -> None:
+        self.survey, self.lasts = survey, spans[LAST].to_numpy()
+        self.keys = spans.select(pl.selectors.by_name(survey.roles.by)).with_row_index(SERIES)
+        experts = len(survey.columns)
+        self.tally = Tally.empty(spans.height, experts, range(experts))
+        self.follows_rows = True
+        """Whether every series has been in order of time even within the chunks."""
+        self._fresh = survey.recipe.engine(list(survey.columns))
+        self._learnt = np.empty((0, len(self._fresh.learnt)))
+        self._places = np.full(spans.height, -1)
+        self._waiting: pl.DataFrame | None = None
+        self._tickets = np.empty((0, len(self._fresh.ticket)))
+
+    def own_rows(self, chunk: pl.DataFrame, start: int) -> pl.DataFrame:
+        """Keep the rows of these series, each with its `ROW` in the table and its `SERIES`."""
+        chunk = chunk.with_columns(pl.int_range(start, start + chunk.height).alias(ROW))
+        if not self.survey.roles.by:
+            return chunk.with_columns(pl.lit(0, pl.Int64).alias(SERIES))
+        keys = [pl.selectors.by_name(it).as_expr() for it in self.survey.roles.by]
+        joined = chunk.join(
+            self.keys, on=keys, nulls_equal=True, maintain_order="left", coalesce=True
+        )
+        return joined.cast({SERIES: pl.Int64})
+
+    def play(self, chunk: pl.DataFrame, weights: bool) -> tuple[Job, Played, int]:
+        """Play `own_rows`. Also count the rows at the head of the results that are to be left out."""
+        table, issued = self._behind_waiting(chunk)
+        rows, series = table[ROW].to_numpy(), table[SERIES].to_numpy(writable=True)
+        with renumbered(rows):
+            self._require_plain_dates(table)
+            numbers = table[NUMBER].alias("the row number") if NUMBER in table else None
+            job = self.survey.chunk_job(table, numbers)
+            self._require_order(job, len(issued))
+            own = series[job.schedule.rows(job.schedule.starts[:-1])]
+            unfinished = self.lasts[own] > rows[-1]
+            schedule, steps = job.schedule.paused(unfinished)
+            held, berths = schedule.rows(steps), np.full(len(rows), -1)
+            berths[held] = np.arange(len(held))
+            self._make_places(own[unfinished])
+            awaited = np.empty((len(held), issued.shape[1]))
+            carry = Carry(self._learnt, self._places[own], issued, awaited, berths)
+            played = replace(job, schedule=schedule).play(self.survey.recipe, weights, carry)
+        self._places[own[~unfinished]] = -1
+        self._waiting = pl.concat([it for it in (self._waiting, table[held]) if it is not None])
+        self._tickets = np.concatenate([self._tickets, awaited])
+        series[: len(issued)] = -1
+        self.tally.add(job, self.survey.recipe, played, series)
+        self.tally.totals[own] = played.totals
+        return job, played, len(issued)
+
+    def _behind_waiting(self, chunk: pl.DataFrame) -> tuple[pl.DataFrame, Vector]:
+        """Put the waiting rows of the chunk's series before it, and return their tickets too."""
+        here = np.zeros(len(self.lasts), dtype=bool)
+        here[chunk[SERIES].to_numpy()] = True
+        table, issued = chunk, self._tickets
+        if self._waiting is not None:
+            resumed = here[self._waiting[SERIES].to_numpy()]
+            table = pl.concat([self._waiting.filter(resumed), chunk], how="diagonal")
+            issued, self._tickets = self._tickets[resumed], self._tickets[~resumed]
+            self._waiting = self._waiting.filter(~resumed).rechunk()
+        roles = self.survey.roles
+        if roles.time is None and (roles.delay is not None or roles.known_at):
+            number = (
+                pl.col(NUMBER) if NUMBER in table else pl.repeat(None, pl.len(), dtype=pl.Int64)
+            )
+            following = (number.max().fill_null(-1) + number.is_null().cum_sum()).over(SERIES)
+            table = table.with_columns(number.fill_null(following).alias(NUMBER))
+        return table, issued
+
+    def _make_places(self, series: Indices) -> None:
+        """Give a fresh state to each that has none. Those of finished series are used again."""
+        new = series[self._places[series] < 0]
+        taken = self._places[self._places >= 0]
+        if len(taken) + len(new) > len(self._learnt):
+            room = min(2 * (len(taken) + len(new)), len(self._places))
+            smaller, self._learnt = self._learnt, np.empty((room, self._learnt.shape[1]))
+            self._learnt[: len(smaller)] = smaller
+        self._places[new] = np.setdiff1d(np.arange(len(self._learnt)), taken)[: len(new)]
+        self._learnt[self._places[new]] = self._fresh.learnt
+
+    def _require_order(self, job: Job, resumed: int) -> None:
+        if job.schedule.follows_rows():
+            return
+        self.follows_rows = False
+        rows = job.schedule.rows(np.arange(job.table.height))
+        overtakes = (rows[:-1] >= resumed) & (rows[1:] < resumed)
+        overtakes[job.schedule.starts[1:-1] - 1] = False
+        for row in rows[:-1][overtakes][:1].tolist():
+            raise NotStreamableError(
+                f"{place(str(job.roles.time), row)}: the time is before that of an earlier row of "
+                "its series, so the table cannot be replayed in chunks. Sort it by time."
+            )
+
+    def _require_plain_dates(self, table: pl.DataFrame) -> None:
+        """Refuse text that one chunk might read with the day first, and another with the month."""
+        roles = self.survey.roles
+        for name in () if self.survey.layout.date_format else (roles.time, roles.known_at):
+            if name and table[name].dtype in (pl.String, pl.Categorical, pl.Enum):
+                is_iso = tidied(table[name].cast(pl.String)).str.contains(r"^\d{4}-\d\d-\d\d")
+                for row in (~is_iso).arg_true()[:1]:
+                    raise NotStreamableError(
+                        f"{place(name, row)}: to be replayed in chunks, a time that is text must "
+                        "begin as in 2024-01-31. Give `date_format` (--date-format), or store the "
+                        "column as dates or numbers."
+                    )

@@ -1,0 +1,97 @@
+"""Settles what a Parquet data set's columns are for, without reading all of it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from hedgerow.core.errors import HedgerowError
+from hedgerow.core.losses import Loss
+from hedgerow.ensemble.combiner import Rule
+from hedgerow.ensemble.recipe import Bounds, Recipe
+from hedgerow.experts.pool import Pool, by_name
+from hedgerow.replay.impostors import refuse_non_forecasts
+from hedgerow.replay.job import Job, choose_loss, schedule_of
+from hedgerow.replay.layout import Layout
+from hedgerow.replay.roles import Roles, assign
+from hedgerow.streams.cells import as_numbers
+from hedgerow.streams.parquet import ParquetSet, Stored, renumbered
+from hedgerow.streams.schedule import arrange
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A wide table of outside forecasts, still on disk."""
+
+    source: ParquetSet
+    layout: Layout
+    roles: Roles
+    recipe: Recipe
+    columns: dict[str, str]
+    """Each expert's column, in the engine's order."""
+
+    @classmethod
+    def of(
+        cls, source: ParquetSet, layout: Layout, rule: Rule | str | None, loss: Loss | str | None,
+        bounds: Bounds | None, coverage: float | None,
+    ) -> "Survey":  # fmt: skip
+        """Check the arguments against a sample of the rows."""
+        if not source.height or not source.schema:
+            raise HedgerowError("the table has no rows.")
+        sample, rows = source.sample()
+        roles = assign(sample, layout)
+        with renumbered(rows):
+            outcomes = as_numbers(sample[roles.target])
+            if loss is None and np.isin(outcomes[~np.isnan(outcomes)], (0, 1)).all():
+                loss = choose_loss(None, _telling_outcomes(source, roles.target))
+            recipe = Recipe(rule, loss or "squared", bounds, coverage)
+            columns = Pool(roles.experts or {}, recipe.least, recipe.most).columns
+            recipe.require_prior_within(list(columns))
+            if roles.guessed:
+                time = sample[roles.time].to_physical() if roles.time else None
+                if time is not None and (time.has_nulls() or not time.dtype.is_numeric()):
+                    time = None
+                schedule = arrange(sample.height, [sample[it] for it in roles.by], time)
+                forecasts = {name: as_numbers(sample[it]) for name, it in columns.items()}
+                refuse_non_forecasts(forecasts, outcomes, schedule)
+        return cls(source, layout, roles, recipe, columns)
+
+    @property
+    def names(self) -> list[str]:
+        """The experts, in the user's order."""
+        return list(self.roles.experts or ())
+
+    @property
+    def timing_columns(self) -> list[str]:
+        """The columns that a schedule is made from, or checked against."""
+        roles, may_hide_time = self.roles, self.roles.time is None and not self.layout.row_order
+        return [
+            name
+            for name, dtype in self.source.schema.items()
+            if name in (*roles.kept, roles.delay) or (may_hide_time and not dtype.is_numeric())
+        ]
+
+    def job(self) -> Job:
+        """Schedule the whole table, leaving the forecasts unread."""
+        table = self.source.read(self.timing_columns)
+        schedule, outcomes = schedule_of(table, self.roles, self.recipe, self.layout)
+        forecasts = Stored(self.source, self.columns)
+        return Job(table, self.roles, self.names, forecasts, outcomes, schedule)
+
+    def chunk_job(self, table: pl.DataFrame, row_numbers: pl.Series | None) -> Job:
+        """Schedule some rows."""
+        checked = replace(self.roles, guessed=False)
+        return Job.of_wide(table, checked, self.recipe, self.layout, row_numbers)
+
+
+def has_models(layout: Layout) -> bool:
+    """Tell whether any expert is a model, and not a column."""
+    named = {} if layout.experts is None else by_name(layout.experts)
+    return layout.features is not None or not all(isinstance(it, str) for it in named.values())
+
+
+def _telling_outcomes(source: ParquetSet, target: str) -> pl.Series:
+    """Return enough of the outcomes to tell whether they are just 0 and 1."""
+    y = pl.selectors.by_name(target).cast(pl.Float64, strict=False).fill_nan(None)
+    kinds = pl.when(y.is_in([0.0, 1.0])).then(y).when(y.is_not_null()).then(2.0).alias(target)
+    return source.collect(source.scan().select(kinds).unique()).to_series()
