@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from worlds import mlpol, rmse
 
+from hedgerow import replay
 from hedgerow.core.errors import HedgerowError
 from hedgerow.replay.climate import fields, grids
 
@@ -108,6 +109,25 @@ def test_observations_that_do_not_fit(change, message):
     models, observed = make()
     with pytest.raises(HedgerowError, match=message):
         fields(models, change(observed), baseline=BASELINE)
+
+
+def test_a_fill_value_in_a_model_is_named():
+    models, observed = make(dtype=np.float32)
+    models[2, 13, 1, 5] = 1e20
+    with pytest.raises(HedgerowError, match=r"'m2' is 1e\+20 in 2001-02 at the cell \(1, 5\)"):
+        fields(models, observed, baseline=BASELINE)
+
+
+@pytest.mark.parametrize("years", [8, 7])
+def test_annual_cells_equal_a_replay_of_their_tables(years):
+    models, observed = (it.isel(time=slice(0, 12 * years, 12)) for it in make(dtype=np.float32))
+    maps = fields(models - 280, observed, baseline=None, rule="auto", lead=2)
+    table = {
+        "y": observed.values[:, 1, 3],
+        **{f"m{k}": models.values[k, :, 1, 3] - 280 for k in range(3)},
+    }
+    expected = replay.run(table, "y", delay=2).steps["prediction"]
+    np.testing.assert_allclose(maps.prediction[:, 1, 3], expected, atol=1e-6)
 
 
 def test_the_input_is_neither_copied_nor_changed(monkeypatch):
