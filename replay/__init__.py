@@ -11,18 +11,22 @@ if TYPE_CHECKING:
     from hedgerow.replay.comparison import Comparison as Comparison
     from hedgerow.replay.comparison import compare as compare
     from hedgerow.replay.oracles import Oracle as Oracle
+    from hedgerow.replay.relay import NotStreamableError as NotStreamableError
     from hedgerow.replay.result import Result as Result
     from hedgerow.replay.running import run as run
+    from hedgerow.replay.streaming import stream as stream
     from hedgerow.replay.summary import Summary as Summary
 
 # Loaded on first use, since `hedgerow --help` imports this package too.
 _HOMES = {
     "Comparison": "comparison",
     "compare": "comparison",
+    "NotStreamableError": "relay",
     "Oracle": "oracles",
     "Result": "result",
     "Summary": "summary",
     "run": "running",
+    "stream": "streaming",
 }
 __all__ = list(_HOMES)
 

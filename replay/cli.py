@@ -65,22 +65,28 @@ def replay(
     """Combine a table's forecasts row by row, using only the outcomes known at the time."""
     with attended():
         from hedgerow.replay import output
-        from hedgerow.replay.result import beside
+        from hedgerow.replay.relay import NotStreamableError
+        from hedgerow.replay.result import keyed_weights
         from hedgerow.replay.running import run
+        from hedgerow.replay.streaming import is_large, stream
 
         for source in filter(None, (options["data"], options["outcomes"], config)):
             output.check_paths(filter(None, (out, weights)), source)
             output.check_paths(filter(None, [report]), source, formats=(".html",))
             output.check_paths(filter(None, (out, weights, report, save_state)), source, formats=())
+        needs_whole = oracles or switches is not None or report or save_state
+        if not needs_whole and is_large(options["data"]):
+            try:
+                return _show(stream(out=out, weights=weights, rule=rule, **options), as_json)
+            except NotStreamableError as obstacle:
+                typer.echo(f"note: reading the whole table, since {obstacle}", err=True)
         result = run(rule=rule, **options)
         summary = result.summary(
             oracles or switches is not None, 1 if switches is None else switches
         )
         tables = {out: result.steps} if out else {}
         if weights:
-            roles = result.job.roles
-            keys = [result.job.table[name] for name in roles.kept if name != roles.target]
-            tables[weights] = beside(keys, result.weights.get_columns())
+            tables[weights] = keyed_weights(result.job, result.weights)
         if report:
             from hedgerow.replay.report import write
 

@@ -70,6 +70,9 @@ def table_options(
     decimal: Annotated[str | None, option("The decimal mark, if ambiguous.", "MARK")] = None,
     encoding: Annotated[str, option("Of a text file. [default: UTF-8]", "NAME")] = "utf-8-sig",
     sheet: Annotated[str | None, option("Of a workbook, if ambiguous.", "NAME")] = None,
+    client: Annotated[
+        str | None, option("A Dask cluster to do the work.", "ADDRESS", "--scheduler", "--client")
+    ] = None,
 ) -> dict[str, Any]:
     """Turn flags into the arguments of the same names that `replay.run` takes."""
     options = dict(locals())

@@ -50,14 +50,21 @@ def write(tables: Mapping[Path, pl.DataFrame]) -> None:
 
 
 def _write(table: pl.DataFrame, path: Path) -> None:
-    suffix = path.suffix.lower()
-    if suffix == ".parquet":
+    if path.suffix.lower() == ".parquet":
         table.write_parquet(path)
-    elif suffix == ".jsonl":
-        table.write_ndjson(path)
     else:
+        append_text(table, path)
+
+
+def append_text(table: pl.DataFrame, path: Path) -> None:
+    """Add rows to a text file, in the format that its path ends in. A new one gets a header."""
+    suffix, is_new = path.suffix.lower(), not path.exists()
+    with path.open("ab") as file:
+        if suffix == ".jsonl":
+            table.write_ndjson(file)
+            return
         inert = pl.DataFrame([_inert(it).alias(_inert(pl.Series([it.name]))[0]) for it in table])
-        inert.write_csv(path, separator="\t" if suffix == ".tsv" else ",")
+        inert.write_csv(file, include_header=is_new, separator="\t" if suffix == ".tsv" else ",")
 
 
 def _inert(column: pl.Series) -> pl.Series:

@@ -54,7 +54,7 @@ class Relay:
         return joined.cast({SERIES: pl.Int64})
 
     def play(self, chunk: pl.DataFrame, weights: bool) -> tuple[Job, Played, int]:
-        """Play `own_rows`. Also count the rows at the head of the results that are to be left out."""
+        """Play `own_rows`. Also count the resumed rows, whose results are to be left out."""
         table, issued = self._behind_waiting(chunk)
         rows, series = table[ROW].to_numpy(), table[SERIES].to_numpy(writable=True)
         with renumbered(rows):

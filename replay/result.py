@@ -50,13 +50,7 @@ class Result:
         With `coverage` there are `lower` and `upper`, null until they are finite.
         A rule with an offset, or bounds, adds `offset`; a rule with a distribution adds `std`.
         """
-        played = {
-            name: values
-            for name in ("prediction", "lower", "upper", "loss", "regret", "offset", "std")
-            if (values := getattr(self.played, name)) is not None
-        }
-        results = [pl.Series(name, values, nan_to_null=True) for name, values in played.items()]
-        return beside([self.job.table[name] for name in self.job.roles.kept], results)
+        return steps_of(self.job, self.played)
 
     @cached_property
     def weights(self) -> pl.DataFrame:
@@ -173,6 +167,22 @@ class Result:
 
     def __repr__(self) -> str:
         return str(self.summary())
+
+
+def steps_of(job: Job, played: Played) -> pl.DataFrame:
+    """Lay out `Result.steps`."""
+    results = [
+        pl.Series(name, values, nan_to_null=True)
+        for name in ("prediction", "lower", "upper", "loss", "regret", "offset", "std")
+        if (values := getattr(played, name)) is not None
+    ]
+    return beside([job.table[name] for name in job.roles.kept], results)
+
+
+def keyed_weights(job: Job, weights: pl.DataFrame) -> pl.DataFrame:
+    """Put the columns that tell rows apart before their weights, as in a file of them."""
+    keys = [job.table[name] for name in job.roles.kept if name != job.roles.target]
+    return beside(keys, weights.get_columns())
 
 
 def beside(roles: list[pl.Series], results: list[pl.Series]) -> pl.DataFrame:

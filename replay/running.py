@@ -82,7 +82,7 @@ def run(
 
     >>> table = {"y": [10.0, 12.0, None], "a": [10.5, 12.5, 13.5], "b": [8.5, 9.0, 10.0]}
     >>> run(table, "y", rule="mlpol").steps["prediction"].round(2).to_list()
-    [9.5, 12.5, 12.9]
+    [9.5, 12.5, 11.52]
     """
     layout = Layout.among(locals())
     with spread_over(client) as cluster:

@@ -89,7 +89,7 @@ def _streamable(data: Any, layout: Layout, outcomes: Any) -> ParquetSet:
         "models and `features` cannot": has_models(layout),
     }
     for obstacle in filter(obstacles.get, obstacles):
-        raise NotStreamableError(f"{obstacle} be replayed in chunks; `replay.run` holds it whole.")
+        raise NotStreamableError(f"{obstacle} be replayed in chunks. `replay.run` takes it whole.")
     assert source is not None
     return source
 
