@@ -88,6 +88,10 @@ class Combiner(State):
     def spread(self, panel: Panel, deviations: Vector) -> None:
         """Write each expert's predictive standard deviation, if the rule has a distribution."""
 
+    def usual(self) -> float:
+        """Return a forecast for all experts to agree on, when the weights alone are asked for."""
+        return 0.5
+
     def mix(self, panel: Panel) -> None:
         """Normalise `weights` over the awake experts, and average their forecasts.
 

@@ -157,7 +157,7 @@ class Committee:
 
     def weights(self) -> dict[Any, Any]:
         """Return the weights of a round in which every expert is awake and all agree."""
-        self.wiring.inputs[..., : len(self.names)] = 0.5
+        self.wiring.inputs[..., : len(self.names)] = self.engine.usual()
         return self.receipt(None, self.wiring.forecast()).weights
 
     def receipt(self, id: Hashable, value: float) -> Forecast:

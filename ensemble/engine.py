@@ -40,6 +40,10 @@ class Engine(Player):
         self.tracker.regrets[int(self.panel.count) : len(prior)] = 0.0
         self.panel.seat(prior)
 
+    def usual(self) -> float:
+        """Return a forecast that the rule would find ordinary."""
+        return self.rule.usual()
+
     def inputs(self) -> Vector:
         return self.panel.forecasts
 

@@ -74,6 +74,9 @@ class Fan(Player):
     def _indices_are_sound(self) -> bool:
         return self.count == len(self.levels) and 0 <= self.middle < self.count
 
+    def usual(self) -> float:
+        return self.levels[0].engine.usual()
+
     def inputs(self) -> Vector:
         return self.rows[0].forecasts
 

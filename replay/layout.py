@@ -3,12 +3,17 @@
 from datetime import timedelta
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from hedgerow.core.errors import HedgerowError, explain
 
 _Listed = Annotated[list[str], BeforeValidator(lambda it: [it] if isinstance(it, str) else it)]
 Names = Annotated[_Listed, BeforeValidator(lambda it: [] if it is None else it)]
+
+
+def _plain_delay(delay: Any) -> Any:
+    return delay.astype("m8[us]").item() if isinstance(delay, np.timedelta64) else delay
 
 
 class Layout(BaseModel):
@@ -22,7 +27,7 @@ class Layout(BaseModel):
     experts: Any
     features: _Listed | None
     ignore: Names
-    delay: int | float | str | timedelta | None
+    delay: Annotated[int | float | str | timedelta | None, BeforeValidator(_plain_delay)]
     known_at: str | None
     expert_column: str | None
     value_column: str | None

@@ -30,13 +30,15 @@ _DATE_LIKE = re.compile(r"(?i)\d[-/. ]?[a-z]*[-/. ]?\d|[a-z]{3}[- ]\d")
 
 
 def readings(column: pl.Series) -> list[pl.Series]:
-    """Return each different way to read all of a column as dates; none if it is something else."""
+    """Return each best way to read a column as dates; none unless most of its cells are dates."""
     if column.dtype in (pl.Date, pl.Datetime):
         return [column]
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return []
     text = tidied(column.cast(pl.String))
-    return _distinct([it for it in _attempts(text) if it.null_count() == text.null_count()])
+    attempts = _attempts(text)
+    most = max((it.count() for it in attempts), default=0)
+    return _distinct([it for it in attempts if it.count() == most > text.count() / 2])
 
 
 def as_dates(column: pl.Series, date_format: str | None = None) -> pl.Series:
@@ -72,11 +74,12 @@ def _strictly_as(text: pl.Series, date_format: str) -> pl.Series:
 
 
 def _attempts(text: pl.Series) -> list[pl.Series]:
-    """Read a column under each spelling of the date that suits its first cell."""
+    """Read a column under each spelling of the date that suits its first date."""
     known = text.drop_nulls()
-    if not len(known) or not _DATE_LIKE.search(known[0]):
+    first = next((i for i, it in enumerate(known[:5]) if _DATE_LIKE.search(it)), None)
+    if first is None:
         return []
-    spellings = known.unique(maintain_order=True)
+    spellings = known[first:].unique(maintain_order=True)
     respelt = spellings
     for pattern, replacement in _RESPELLINGS:
         respelt = respelt.str.replace(pattern, replacement)

@@ -14,6 +14,8 @@ from hedgerow.streams import cells
 from hedgerow.streams.names import folded
 
 SEPARATORS = ",;\t|"
+UNNAMED = "Unnamed: 0"
+"""What pandas calls a nameless index column, too."""
 HEADER_WITHIN = 200
 """Lines searched for the header."""
 
@@ -54,10 +56,12 @@ def read_delimited(
 
 
 def _named(table: pl.DataFrame, names: list[str]) -> Iterator[pl.Series]:
-    """A nameless first column is an index. Any other that holds data must not vanish."""
+    """A nameless first column is an index. Any other that holds data needs a name."""
     for number, (column, name) in enumerate(zip(table, names, strict=True), 1):
-        if name or (number > 1 and cells.tidied(column).count()):
-            yield column.alias(name or f"column {number}")
+        if name or number == 1:
+            yield column.alias(name or UNNAMED)
+        elif cells.tidied(column).count():
+            yield column.alias(f"column {number}")
 
 
 def _has_row_names(table: pl.DataFrame, overflow: pl.Series) -> bool:

@@ -15,11 +15,19 @@ import numpy as np
 import polars as pl
 
 from hedgerow.core.errors import HedgerowError
-from hedgerow.streams.delimited import read_delimited
+from hedgerow.streams import dates
+from hedgerow.streams.delimited import UNNAMED, read_delimited
 from hedgerow.streams.workbooks import sheet_as_csv
 
-_INDEX = re.compile(r"|Unnamed: 0|__index_level_\d+__")
-_UNREADABLE = (pl.exceptions.PolarsError, csv.Error, EOFError, zlib.error, HedgerowError)
+_INDEX = re.compile(rf"|{UNNAMED}|__index_level_\d+__")
+_UNREADABLE = (
+    pl.exceptions.PolarsError,
+    pl.exceptions.PanicException,
+    csv.Error,
+    EOFError,
+    zlib.error,
+    HedgerowError,
+)
 
 
 def read(
@@ -61,14 +69,25 @@ def read(
         table = source.collect()
     elif hasattr(source, "iloc") and hasattr(source, "columns"):
         table = _from_pandas(source)
+    elif hasattr(source, "__arrow_c_stream__"):
+        table = pl.DataFrame(source)
     elif isinstance(source, Mapping):
         table = pl.DataFrame({str(name): it for name, it in source.items()}, strict=False)
     elif isinstance(source, Iterable):
         table = _from_pairs(source, target or "y")
     else:
         raise HedgerowError(f"cannot read a {type(source).__name__}: pass a path, frame or pairs.")
-    unnamed = [name for name in table.columns if _INDEX.fullmatch(name)]
-    return table.drop(unnamed) if unnamed else table
+    return without_index(table)
+
+
+def without_index(table: pl.DataFrame) -> pl.DataFrame:
+    """Drop unnamed index columns. One of dates may say what order the rows have, so it stays."""
+    for name in filter(_INDEX.fullmatch, table.columns):
+        if "index" not in table.columns and dates.readings(table[name]):
+            table = table.rename({name: "index"})
+        else:
+            table = table.drop(name)
+    return table
 
 
 def _read_file(
@@ -97,6 +116,12 @@ def _read_file(
 
 def _from_pandas(frame: Any) -> pl.DataFrame:
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    if (
+        frame.index.names == [None]
+        and frame.index.dtype.kind in "MO"
+        and UNNAMED not in frame.columns
+    ):
+        frame, named = frame.rename_axis(UNNAMED), [UNNAMED]
     if named:
         frame = frame.reset_index(level=named)
     names = [str(name) for name in frame.columns]
@@ -107,6 +132,8 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
 
 def from_pandas_column(name: str, column: Any) -> pl.Series:
     """Convert through numpy or lists: polars' own way needs pyarrow for text and nullable types."""
+    if str(column.dtype).startswith("period"):
+        column = column.dt.start_time
     if isinstance(column.dtype, np.dtype) and column.dtype != object:
         values, coarse = (
             column.to_numpy(),

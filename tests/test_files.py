@@ -146,6 +146,17 @@ def test_sources_in_memory():
         assert outcome(source)[0] == outcome(CLEAN)[0]
 
 
+def test_an_unnamed_index_of_dates_is_kept_and_guards_the_order(tmp_path):
+    months = pd.period_range("2020-01", periods=60, freq="M")
+    frame = pd.DataFrame(table(X, Y).to_dict(as_series=False), index=months.to_timestamp())[::-1]
+    frame.to_csv(tmp_path / "f.csv")
+    expected = outcome(table(X, Y), time=None, by=None, delay=2)[0][::-1]
+    for source in (frame, frame.set_axis(months[::-1]), tmp_path / "f.csv"):
+        with pytest.raises(HedgerowError, match="'index' holds dates that repeat or run backwards"):
+            replay.run(source, "y")
+        assert outcome(source, time="index", by=None, delay="2mo")[0] == expected
+
+
 def test_a_column_that_is_empty_or_whole_for_thousands_of_rows(tmp_path):
     rows = [f"{i % 7},,{i % 5}" for i in range(20_000)]
     (tmp_path / "f.csv").write_text("\n".join(["y,late,whole", *rows, "1,2.5,3.5"]))

@@ -70,6 +70,7 @@ HOURS = pl.Series([datetime(2020, 3, 27) + timedelta(hours=it) for it in range(1
 THREE_STEPS_LATE = {
     "dates": (DAYS, "3d"),
     "dates and hours": (DAYS, "2d1h"),
+    "numpy": (DAYS, np.timedelta64(3, "D")),
     "timedelta": (DAYS, timedelta(days=3)),
     "text": ([str(it) for it in DAYS], "3d"),
     "compact": ([int(f"{it:%Y%m%d}") for it in DAYS], "3d"),
@@ -103,7 +104,13 @@ def test_appending_todays_row_gives_todays_forecast():
 
 
 @pytest.mark.parametrize(
-    "dates", [DAYS[:75] * 2, DAYS[::-1], [f"{it:%d/%m/%Y}" for it in DAYS[::-1]]]
+    "dates",
+    [
+        DAYS[:75] * 2,
+        DAYS[::-1],
+        ["tbc", *map(str, DAYS[:0:-1])],
+        [f"{it:%d/%m/%Y}" for it in DAYS[::-1]],
+    ],
 )
 def test_dates_out_of_order_need_a_word_from_the_user(dates):
     with pytest.raises(HedgerowError, match=r"'when'.*--time.*--row-order"):

@@ -99,6 +99,9 @@ class AutoState(Combiner):
         for k in lanes(self.size):
             self.weights[k] += rest * self.blend.weights(k)
 
+    def usual(self) -> float:
+        return 0.5 if self.probabilities else self.screen.last_outcome
+
     def first_limit(self) -> float:
         """With no error yet to go by, doubt one that is larger than any forecast."""
         size = 0.0
