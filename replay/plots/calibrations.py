@@ -73,7 +73,7 @@ def _by_forecast(canvas: Canvas, view: View) -> None:
         canvas.key(canvas.axes.axhline(0, **_IDEAL), "ideal")
         canvas.axes.set(xlabel="forecast", ylabel="outcome − forecast")
     canvas.axes.locator_params(axis="x", nbins=3 if canvas.narrow else 8)
-    canvas.note(". ".join(filter(None, [view.title, "Means for each tenth of the forecasts"])))
+    canvas.note(view.title, "Means for each tenth of the forecasts")
 
 
 def _intervals(canvas: Canvas, view: View) -> None:
@@ -85,9 +85,11 @@ def _intervals(canvas: Canvas, view: View) -> None:
     window = usual_window(view, parts=10)
     canvas.line(*rolling(view, held[view.rows], window), "ensemble", color=ENSEMBLE)
     canvas.key(canvas.axes.axhline(wanted, **_IDEAL), "wanted")
-    canvas.axes.set_ylabel("outcomes in the interval")
+    low, high = canvas.axes.get_ylim()
+    reach = min(low, wanted - 0.05), max(high, min(wanted + 0.05, 1.0))
+    canvas.axes.set(ylabel="outcomes in the interval", ylim=reach)
     canvas.timeline(view.time_label, view.dated)
-    canvas.note(window_note(view, window))
+    canvas.note(view.title, window_note(view, window))
 
 
 def _distribution(canvas: Canvas, view: View) -> None:

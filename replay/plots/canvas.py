@@ -60,12 +60,9 @@ class Canvas:
         if axes in (None, self.axes):
             self._keys.append((artist, name))
 
-    def note(self, text: str, axes: Axes | None = None) -> None:
-        """Say, above the figure or a later panel, what it shows."""
-        if axes not in (None, self.axes):
-            assert axes is not None
-            axes.set_title(text, loc="left")
-        elif text:
+    def note(self, *sentences: str) -> None:
+        """Say above the figure what it shows. Empty sentences are dropped."""
+        if text := ". ".join(filter(None, sentences)):
             lines = wrapped(shown(text), self.width - 0.15)
             self.figure.suptitle("\n".join(lines), x=0.04 / self.width, ha="left")
             self._grow(0.2 * len(lines))

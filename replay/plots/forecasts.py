@@ -43,30 +43,41 @@ def forecast(
         x, outcome, ours = (means(groups, it) for it in track[:3])
         track = _Track(x, outcome, ours, track.name, {})
     canvas = Canvas(width, *([2.8, 2.2] if close_up and len(track.x) > CROWDED else [3.0]))
-    canvas.note(". ".join(filter(None, notes)))
-    for axes, rows in zip(canvas.panels, [slice(None), slice(-CLOSE_UP, None)], strict=False):
-        _draw(canvas, axes, track, rows)
-        canvas.timeline(view.time_label, view.dated, axes)
-        axes.set_ylabel(fitted(view.job.roles.target, 1.6))
+    canvas.note(*notes)
+    _draw(canvas, canvas.axes, track, slice(None))
+    canvas.timeline(view.time_label, view.dated)
     for axes in canvas.panels[1:]:
-        canvas.note(f"The last {CLOSE_UP} forecasts", axes)
+        label, dated = view.time_label, view.dated
+        if len(view.times) < len(track.x):
+            # Seen this close, the places given to rows that share a time would pass for hours.
+            track, label, dated = track._replace(x=np.arange(len(track.x)) + 1.0), "forecast", False
+        _draw(canvas, axes, track, slice(-CLOSE_UP, None))
+        canvas.timeline(label, dated, axes)
+        axes.set_title(f"The last {CLOSE_UP} forecasts", loc="left")
+    for axes in canvas.panels:
+        axes.set_ylabel(fitted(view.job.roles.target, 1.6))
     return canvas.finish()
 
 
 def _draw(canvas: Canvas, axes: Axes, track: _Track, rows: slice) -> None:
-    pauses = gaps(track.x[rows])
+    x = track.x[rows]
+    resumed = x[gaps(x)]
 
-    def broken(values: Vector) -> Vector:
-        return np.insert(values[rows], pauses, np.nan)
+    def broken(places: Vector, *columns: Vector) -> list[Vector]:
+        pauses = np.searchsorted(places, resumed)
+        cut = [np.insert(it, pauses, np.nan) for it in columns]
+        return [np.insert(places, pauses, resumed), *cut]
 
-    x = np.insert(track.x[rows], pauses, track.x[rows][pauses])
-    thickness = 0.7 if len(x) > 60 * canvas.width else 1.3
-    outcome, ours = extremes(x, broken(track.outcome)), extremes(x, broken(track.forecast))
-    canvas.line(*outcome, "outcome", axes, color=INK, linewidth=0.8 * thickness)
-    canvas.line(*ours, track.name, axes, color=ENSEMBLE, linewidth=thickness, alpha=0.9)
+    thickness = 0.7 if len(x) > 100 * canvas.width else 1.2
+    for values, name, style in (
+        (track.outcome, "outcome", {"color": INK, "linewidth": 0.8 * thickness}),
+        (track.forecast, track.name, {"color": ENSEMBLE, "linewidth": thickness, "alpha": 0.9}),
+    ):
+        places, heights = broken(*extremes(x, values[rows]))
+        canvas.line(places, heights, name, axes, **style)
     for i, (name, (lower, upper)) in enumerate(track.bands.items(), 1):
-        edges = envelope(x, broken(lower), broken(upper))
-        band = axes.fill_between(*edges, color=ENSEMBLE, alpha=0.18 * i, linewidth=0)
+        places, low, high = broken(*envelope(x, lower[rows], upper[rows]))
+        band = axes.fill_between(places, low, high, color=ENSEMBLE, alpha=0.18 * i, linewidth=0)
         canvas.key(band, name, axes)
 
 

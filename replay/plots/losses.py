@@ -85,7 +85,7 @@ def regret(
         view.title,
         f"Running off the bottom: {counted(beyond, 'expert')}" if beyond else "",
     ]
-    canvas.note(". ".join(filter(None, notes)))
+    canvas.note(*notes)
     return canvas.finish()
 
 
@@ -113,7 +113,7 @@ def rolling_loss(
         canvas.axes.set_yscale("log")
         canvas.axes.yaxis.set(major_formatter=Numbers(), minor_locator=NullLocator())
     canvas.axes.set_ylabel(f"{view.loss_name.partition(':')[0]} loss")
-    canvas.note(window_note(view, window))
+    canvas.note(view.title, window_note(view, window))
     canvas.timeline(view.time_label, view.dated)
     return canvas.finish()
 
@@ -126,14 +126,17 @@ def usual_window(view: View, parts: int = 20) -> int:
 def window_note(view: View, window: int) -> str:
     """Say what a rolling mean is over."""
     unit = "row" if len(view.times) == len(view.rows) else "time"
-    return ". ".join(filter(None, [view.title, f"Mean over the last {counted(window, unit)}"]))
+    return f"Mean over the last {counted(window, unit)}"
 
 
 def rolling(view: View, values: Vector, window: int) -> tuple[Vector, Vector]:
-    """Return times and, at each, the mean of the rows' values in the last `window` times."""
+    """Return times and, at each, the mean of the rows' values in the last `window` times.
+
+    There is none where fewer than half of the scored rows have a value.
+    """
     window = min(window, len(view.times))
-    total, count = (
+    total, count, scored = (
         pl.Series(sums(view.moments, it)).rolling_sum(window).to_numpy()
-        for it in (values, 1.0 - np.isnan(values))
+        for it in (values, 1.0 - np.isnan(values), 1.0 - np.isnan(view.loss))
     )
-    return extremes(view.times, ratio(total, count))
+    return extremes(view.times, np.where(2 * count >= scored, ratio(total, count), np.nan))

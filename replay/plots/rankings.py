@@ -44,7 +44,7 @@ def ranking(
         canvas.axes.set_xlim(0, limit)
         notes.append("The longest bars are cut short")
     canvas.axes.axvline(values[0], color=ENSEMBLE, linewidth=0.8)
-    canvas.note(". ".join(filter(None, notes)))
+    canvas.note(*notes)
     relative = "loss as a multiple of the ensemble's, on the rows that each forecast"
     canvas.caption(f"mean {view.loss_name} loss" if measure == "loss" else relative)
     return canvas.finish()

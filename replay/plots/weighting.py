@@ -39,7 +39,7 @@ def weights(
         canvas = _stacked(leaders, cells, edges, width)
     else:
         canvas = _rows_of_colour(leaders, cells, edges, width)
-    canvas.note(". ".join(filter(None, notes)))
+    canvas.note(*notes)
     canvas.timeline(view.time_label, view.dated)
     return canvas.finish()
 
@@ -57,7 +57,7 @@ def _stacked(names: list[str], table: Vector, edges: Vector, width: float) -> Ca
         for name, colour, own, top in zip(names, PALETTE, part, part.cumsum(axis=0), strict=False):
             if sign > 0 or own.any():
                 layer = canvas.axes.stairs(
-                    top, edges, baseline=top - own, fill=True, color=colour, linewidth=0
+                    top, edges, baseline=top - own, fill=True, color=colour, lw=0, antialiased=False
                 )
                 layer.sticky_edges.y[:] = []
                 if sign > 0:

@@ -92,7 +92,7 @@ def sentence(contest: Contest, view: View) -> str:
     if math.isnan(p := contest.test.p_value):
         sureness = "There are too few distinct times to tell that from noise."
     else:
-        odds = "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
+        odds = "p<0.001" if p < 0.001 else f"p={p:.2g}"
         noise = "could be" if contest.outcome == "within noise" else "is more than"
         sureness = f"That {noise} noise ({odds})."
     return f"{opening} {size}{side}: {brief(ours)} against {brief(theirs)}. {sureness}"

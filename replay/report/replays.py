@@ -67,7 +67,11 @@ def _sections(view: View) -> Iterator[Section]:
         [partial(plots.regret, view)],
         [Table(("in hindsight", "mean loss", "regret"), hindsight)] if oracles else [],
     )
-    yield Section("Experts by loss", "Shorter is better.", [partial(plots.ranking, view)])
+    yield Section(
+        "Experts by loss",
+        "Shorter is better. The line marks the ensemble.",
+        [partial(plots.ranking, view)],
+    )
     text = "When the errors came. Lower is better."
     yield Section("Rolling loss", text, [partial(plots.rolling_loss, view)])
     text = "Whether the forecasts mean what they say. The nearer to the dashed line, the better."

@@ -131,6 +131,12 @@ def test_rolling_loss_of_one_series():
     np.testing.assert_allclose(drawn, expected.to_numpy())
 
 
+def test_a_sleeper_has_no_rolling_loss_from_a_few_rows():
+    frame = table().with_columns(a=pl.when(pl.int_range(200) >= 100).then("y"))
+    _, drawn = line(plots.rolling_loss(run(frame, rule="mean"), window=20), "best expert: a")
+    assert np.flatnonzero(~np.isnan(drawn))[0] == 109
+
+
 def test_the_overview_is_the_share_of_loss_saved():
     frame = shops(3)
     result = run(frame, time="t", by="shop")
