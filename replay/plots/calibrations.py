@@ -72,7 +72,7 @@ def _by_forecast(canvas: Canvas, view: View) -> None:
     else:
         canvas.key(canvas.axes.axhline(0, **_IDEAL), "ideal")
         canvas.axes.set(xlabel="forecast", ylabel="outcome − forecast")
-    canvas.axes.locator_params(axis="x", nbins=3 if canvas.narrow else 8)
+    canvas.space_ticks(canvas.axes)
     canvas.note(view.title, "Means for each tenth of the forecasts")
 
 

@@ -78,10 +78,18 @@ class Canvas:
             axes.xaxis.set_major_locator(locator)
             axes.xaxis.set_major_formatter(calendar.ConciseDateFormatter(locator, usetex=False))
         else:
-            bins = 3 if self.narrow else 8
-            axes.xaxis.set_major_locator(ticker.MaxNLocator(bins, steps=[1, 2, 5], integer=True))
-            axes.xaxis.set_major_formatter(lambda it, _: f"{it:.10g}")
+            axes.xaxis.set_major_locator(ticker.MaxNLocator(steps=[1, 2, 5], integer=True))
+            axes.xaxis.set_major_formatter(lambda it, _: f"{it:.15g}")
+            self.space_ticks(axes)
         axes.set_xlabel(fitted(label, self.width / 3))
+
+    def space_ticks(self, axes: Axes) -> None:
+        """Thin out the horizontal axis's numbers until they have room, however long they are."""
+        for bins in range(4 if self.narrow else 8, 0, -1):
+            axes.locator_params(axis="x", nbins=bins, min_n_ticks=min(bins, 2))
+            labels = axes.xaxis.get_major_formatter().format_ticks(list(axes.get_xticks()))
+            if bins * (max(map(inches, labels), default=0) + 0.25) < self.width - 1.2:
+                break
 
     def name_rows(self, names: Sequence[str]) -> None:
         """Label rows 0, 1, ... from the top down."""

@@ -50,7 +50,11 @@ def forecast(
         label, dated = view.time_label, view.dated
         if len(view.times) < len(track.x):
             # Seen this close, the places given to rows that share a time would pass for hours.
-            track, label, dated = track._replace(x=np.arange(len(track.x)) + 1.0), "forecast", False
+            track, label, dated = (
+                track._replace(x=np.arange(1, len(track.x) + 1, dtype=np.float64)),
+                "forecast",
+                False,
+            )
         _draw(canvas, axes, track, slice(-CLOSE_UP, None))
         canvas.timeline(label, dated, axes)
         axes.set_title(f"The last {CLOSE_UP} forecasts", loc="left")

@@ -16,6 +16,7 @@ from hedgerow.replay.summary import loss_name
 
 SPANS = 400
 """The most spans of time that sums and means are drawn for."""
+MICROSECONDS_A_YEAR = 365.2425 * 86_400e6
 
 
 class View:
@@ -186,5 +187,9 @@ def _clock(result: Result) -> tuple[Any, str, bool]:
         return ticks.to_numpy() / 3.6e12, f"{name} (hours)", False
     # Text, and integers such as 20240131, have become other integers if they were read as dates.
     dated = ticks.dtype.is_integer() and not (column.dtype.is_integer() and column[0] == ticks[0])
+    if dated:
+        years = 1970 + ticks.to_numpy() / MICROSECONDS_A_YEAR
+        if not 1000 < years.min() <= years.max() < 3000:  # matplotlib's calendar has ends
+            return years, f"{name} (year)", False
     zone = " (UTC)" if getattr(column.dtype, "time_zone", None) else ""
     return ticks.to_numpy(), name + zone, dated
