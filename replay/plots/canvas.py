@@ -41,7 +41,7 @@ class Canvas:
             raise HedgerowError(f"width={width!r}: give inches, from 3 to 100.")
         self.width, self.narrow = width, width < 5.5
         self.figure = Chart((width, sum(heights)), layout="constrained", facecolor="white")
-        grid = self.figure.add_gridspec(len(heights), height_ratios=heights)
+        grid = self.figure.add_gridspec(len(heights), height_ratios=heights, hspace=0.08)
         self.panels = [_styled(self.figure.add_subplot(grid[i])) for i in range(len(heights))]
         self.axes = self.panels[0]
         self._keys: list[tuple[Any, str]] = []

@@ -46,7 +46,9 @@ def projection(study: "Study", *, width: float = WIDE) -> Figure:
     name, shown = ("projection", ahead) if len(years[ahead]) else ("hindcast", slice(None))
     canvas.line(years[shown], ours[shown], name, color=ENSEMBLE, linewidth=thickness, zorder=3)
     if not np.isnan(lower).all():
-        band = canvas.axes.fill_between(years, lower, upper, color=ENSEMBLE, alpha=0.22, lw=0)
+        band = canvas.axes.fill_between(
+            years, lower, upper, color=ENSEMBLE, alpha=0.25, lw=0, zorder=2
+        )
         canvas.key(band, f"{100 * summary.coverage:g}% band")
     canvas.axes.set_ylabel(f"anomaly from {summary.baseline}")
     canvas.timeline("year", dated=False)

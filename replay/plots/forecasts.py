@@ -52,7 +52,7 @@ def forecast(
             # Seen this close, the places given to rows that share a time would pass for hours.
             track, label, dated = (
                 track._replace(x=np.arange(1, len(track.x) + 1, dtype=np.float64)),
-                "forecast",
+                "forecast number",
                 False,
             )
         _draw(canvas, axes, track, slice(-CLOSE_UP, None))

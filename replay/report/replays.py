@@ -90,7 +90,10 @@ def _series(view: View) -> Iterator[Section]:
         )
     parts = {"Mean loss": ranked}
     if len(ranked) > 2 * EXTREMES:
-        parts = {"Best": ranked.head(EXTREMES), "Worst": ranked.tail(EXTREMES).reverse()}
+        parts = {
+            "Mean loss in the best": ranked.head(EXTREMES),
+            "Mean loss in the worst": ranked.tail(EXTREMES).reverse(),
+        }
     header = ", ".join(view.job.roles.by), "ensemble", "plain mean", "saved"
     tables = []
     for caption, part in parts.items():

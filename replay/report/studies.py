@@ -89,8 +89,8 @@ def _sections(study: "Study") -> Iterator[Section]:
             ),
             (steps, test.step_ensemble, test.step_mean, test.step_gain, test.covered),
         ]
-        header = "RMSE of", "ensemble", "plain mean", "saved", "in the band"
-        table = Table(header, [(*it[:3], percent(it[3]), percent(it[4])) for it in rows])
+        header = "of", "ensemble", "plain mean", "saved", "in the band"
+        table = Table(header, [(*it[:3], percent(it[3]), percent(it[4])) for it in rows], "RMSE")
         text = (
             "Each model in turn plays the observations, so that its future is known. The band "
             f"comes from these errors, and should hold {100 * summary.coverage:g}% of them."
