@@ -91,7 +91,7 @@ def compare(
         with ThreadPoolExecutor(cluster.threads) if cluster else nullcontext() as pool:
             trials = [partial(copy_context().run, _trial, first, it) for it in parsed[1:]]
             others = list((pool.map if pool else map)(operator.call, trials))
-    scored = np.count_nonzero(~np.isnan(first.played.loss))
+    scored = int(np.count_nonzero(~np.isnan(first.played.loss)))
     entries, tests = [_entry(first), *(it[0] for it in others)], [it[1] for it in others]
     for i, (test, p) in enumerate(zip(tests, holm([it.p_value for it in tests]), strict=True), 1):
         found = {"difference": test.mean, "low": test.low, "high": test.high, "p_value": p}

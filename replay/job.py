@@ -1,7 +1,8 @@
 """A table made ready for any rule: each expert's forecasts, the outcomes and their schedule."""
 
 import copy
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -54,7 +55,8 @@ class Job:
         experts = copy.deepcopy(roles.experts) or default_pool(recipe.loss)
         pool = Pool(experts, recipe.least, recipe.most)
         recipe.require_prior_within(pool.names)
-        outside = {name: as_numbers(table[column]) for name, column in pool.columns.items()}
+        filled = _nulls_as_nan(table, pool.columns.values())
+        outside = {name: as_numbers(filled[column]) for name, column in pool.columns.items()}
         if roles.guessed:
             refuse_non_forecasts(outside, outcomes, schedule)
         features = pl.DataFrame([table[name] for name in roles.features])
@@ -90,6 +92,12 @@ class Job:
         """Return the `by` columns, a row for each series."""
         firsts = self.schedule.rows(self.schedule.starts[:-1])
         return pl.DataFrame([self.table[name].gather(firsts) for name in self.roles.by])
+
+
+def _nulls_as_nan(table: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
+    """Fill all the columns at once: several times faster than numpy's conversion of each."""
+    gappy = [it for it in set(names) if table[it].has_nulls() and table[it].dtype.is_float()]
+    return table.with_columns(pl.selectors.by_name(gappy).fill_null(math.nan)) if gappy else table
 
 
 def schedule_of(

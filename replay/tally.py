@@ -114,10 +114,15 @@ def _add(
     first: Vector, second: Vector, awake: Vector, series: Indices, rows: int, sums: Vector,
     stride: int,
 ) -> None:  # fmt: skip
+    # The sums stay in registers for as long as the series is the same.
+    cells, count, firsts, seconds = sums, sums[0], sums[1], sums[2]
+    current = 0
     for row in range(rows):
         own = series[row] if given(series) else 0
         if own >= 0 and present(first[row]) and present(awake[row]):
-            cells = after(sums, own * stride)
-            cells[0] += 1.0
-            cells[1] += first[row]
-            cells[2] += second[row]
+            if own != current:
+                cells[0], cells[1], cells[2] = count, firsts, seconds
+                current, cells = own, after(sums, own * stride)
+                count, firsts, seconds = cells[0], cells[1], cells[2]
+            count, firsts, seconds = count + 1.0, firsts + first[row], seconds + second[row]
+    cells[0], cells[1], cells[2] = count, firsts, seconds

@@ -143,7 +143,7 @@ def _connect(address: str) -> Any:
     except ImportError:
         raise HedgerowError("a cluster needs Dask: pip install 'hedgerow[cluster]'.") from None
     try:
-        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
         raise HedgerowError(
             f"cannot reach a Dask scheduler at {address!r} ({error}). Give `client` (--scheduler) "

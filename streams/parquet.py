@@ -69,8 +69,10 @@ class ParquetSet:
         rising = rows[order]
         edges = np.flatnonzero(np.diff(rising // chunk_rows(len(columns)))) + 1
         runs = np.split(rising, edges)
-        table = pl.concat(self.read(columns, it[0], it[-1] + 1)[it - it[0]] for it in runs)
-        return table[np.argsort(order, kind="stable")]
+        parts: list[pl.DataFrame] = [
+            self.read(columns, it[0], it[-1] + 1)[it - it[0]] for it in runs
+        ]
+        return pl.concat(parts)[np.argsort(order, kind="stable")]
 
     def sample(self) -> tuple[pl.DataFrame, Indices]:
         """Return the first rows and short runs from all through the rest, with their numbers."""

@@ -13,6 +13,8 @@ from hedgerow.core.kernel import Kernel
 from hedgerow.core.lanes import Indices, Vector, present
 from hedgerow.streams.factors import run_starts
 
+GLANCE = 200_000
+
 
 @dataclass(frozen=True)
 class Schedule:
@@ -42,7 +44,9 @@ class Schedule:
 
     def row_numbers(self) -> pl.Series:
         """Return each row's number within its series, from 0."""
-        numbers = np.arange(self.starts[-1]) - np.repeat(self.starts[:-1], np.diff(self.starts))
+        numbers = np.arange(self.starts[-1])
+        if len(self.starts) > 2:
+            numbers -= np.repeat(self.starts[:-1], np.diff(self.starts))
         if self.order is not None:
             numbers[self.order] = numbers.copy()
         return pl.Series("the row number", numbers)
@@ -116,12 +120,27 @@ def arrange(rows: int, keys: Sequence[pl.Series], time: pl.Series | None) -> Sch
             return whole
         return Schedule(whole.starts, stable_order([time]))
     table = pl.DataFrame({str(i): key for i, key in enumerate(keys)})
-    starts, order = run_starts(table), None
-    together = table[starts].n_unique() == len(starts)
-    if not together or (time is not None and not _rises(time.to_numpy(), starts, False)):
-        order = stable_order([*keys] if time is None else [*keys, time])
-        starts = run_starts(table[order])
-    return Schedule(np.append(starts, rows), order)
+    starts = run_starts(table)
+    # Mingled series nearly always show in the first runs, which are far cheaper to count.
+    trials = [starts[:GLANCE], starts] if len(starts) > GLANCE else [starts]
+    together = all(table[it].n_unique() == len(it) for it in trials)
+    if together and (time is None or _rises(time.to_numpy(), starts, False)):
+        return Schedule(np.append(starts, rows))
+    grouped = _grouped(table)
+    if time is None or time.is_sorted():
+        return grouped
+    return replace(grouped, order=stable_order([pl.Series(grouped.series_numbers()), time]))
+
+
+def _grouped(keys: pl.DataFrame) -> Schedule:
+    """Sort rows stably by their keys. Text is slow to compare, so each is compared just once."""
+    if all(it.is_numeric() for it in keys.dtypes):
+        order = stable_order(keys.get_columns())
+        return Schedule(np.append(run_starts(keys[order]), keys.height), order)
+    groups = keys.with_row_index().group_by(keys.columns).agg("index")
+    rows = groups["index"].gather(stable_order([groups[name] for name in keys.columns]))
+    starts = np.append(0, rows.list.len().cast(pl.Int64).cum_sum())
+    return Schedule(starts, rows.explode().cast(pl.Int64).to_numpy())
 
 
 def even_cuts(starts: Indices, parts: int) -> list[int]:
@@ -150,7 +169,7 @@ def with_arrivals(
     outcomes = outcomes[rows]
     arrivals = np.flatnonzero(~np.isnan(outcomes))
     firsts = np.searchsorted(arrivals, schedule.starts)
-    if not _rises(usable[arrivals], firsts, False):
+    if not (_rises(usable, schedule.starts, False) or _rises(usable[arrivals], firsts, False)):
         series = np.repeat(np.arange(len(firsts) - 1), np.diff(firsts))
         arrivals = arrivals[stable_order([pl.Series(series), pl.Series(usable[arrivals])])]
     due = np.empty(len(issued) + 1, dtype=np.int64)
