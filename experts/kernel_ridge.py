@@ -117,6 +117,9 @@ class KernelRidgeState(LearnerState):
     def filled(self, x: Vector, k: Lanes) -> Lanes:
         return where(present(x[k]), x[k], self.fills[k])
 
+    def _indices_are_sound(self) -> bool:
+        return 0 <= self.spare <= self.budget < len(self.points) and self.rounds >= 0
+
     def compare(self, x: Vector) -> None:
         """Set the dictionary's `similarities` to a row."""
         dictionary = self.dictionary

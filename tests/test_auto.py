@@ -82,6 +82,25 @@ def test_it_finds_the_few_good_among_a_thousand():
     assert rmse((predictions(play(X, y, "auto")) - y)[300:]) < 0.25
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_an_expert_that_alone_foresees_rare_spikes_is_believed_but_not_its_glitch(seed):
+    random = np.random.default_rng(seed)
+    spikes = (random.random(4000) < 0.01) * random.exponential(30, 4000)
+    X, y = random.normal(0, 0.3, (4000, 3)), random.normal(spikes)
+    X[:, 0] += spikes
+    X[-1, 0] = 1e6
+    errors = predictions(play(X, y, "auto")) - y
+    assert rmse(errors[1000:]) < 1.1 * rmse((X[:, 0] - y)[1000:-1])
+
+
+def test_a_glitch_from_an_expert_that_has_long_been_the_best_does_no_harm():
+    random = np.random.default_rng(0)
+    signal = random.normal(10, 2, 60_000)
+    X, y = random.normal(signal[:, None], [1e-3, 1, 1]), random.normal(signal, 0.1)
+    X[50_000::1000, 0] = 1e6
+    assert rmse((predictions(play(X, y, "auto")) - y)[50_000:]) < 0.11
+
+
 def test_rain_stays_non_negative():
     random = np.random.default_rng(0)
     y = random.exponential(4, 2000) * (random.random(2000) < 0.2)

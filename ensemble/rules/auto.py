@@ -4,14 +4,14 @@
 2. MLpol blends the mean, the median, two MLpols and two fixed shares.
 3. Six ridge regressions each propose a correction to that blend.
 4. MLpol weighs the corrected blends, the blend itself, the mean and plain MLpol.
-5. A guard overrules the result while it is far behind some expert.
+5. Two guards overrule the result while it is far behind some expert.
 
 Every stage is free of units and takes time in proportion to the number of experts.
 
-The guard gives the guarantee. For a convex loss and no delay, if no two forecasts' losses in a
+The second guard gives the guarantee. For a convex loss and no delay, if no two forecasts' losses in a
 round differ by more than S, the regret against any expert after T rounds is at most::
 
-    S * (4 sqrt(T) + sqrt(K * (T + 1) * (1 + ln(1 + T) + ln(S² / B0))))
+    S * (8 sqrt(T) + sqrt(K * (T + 1) * (1 + ln(1 + T) + ln(S² / B0))))
 
 where B0 is the largest squared regret in the first round that has any.
 """
@@ -23,7 +23,7 @@ import numpy as np
 
 from hedgerow.core.lanes import lanes, largest, maximum, minimum, sqrt, where
 from hedgerow.core.losses import Loss, LossState
-from hedgerow.core.state import part, scalar, vector
+from hedgerow.core.state import part, parts, scalar, vector
 from hedgerow.ensemble.combiner import TIE, Combiner, Panel, Rule
 from hedgerow.ensemble.rules.mlpol import MLpolState
 from hedgerow.ensemble.stages.blend import JUDGE_ROUNDS, Blend
@@ -35,6 +35,8 @@ from hedgerow.ensemble.stages.screen import WILD, Screen
 
 BLEND, MEAN, POL, FINALISTS = range(CORRECTIONS, CORRECTIONS + 4)
 
+WILD_ERROR = 4.0
+"""In root mean squares of the recent errors."""
 BEYOND_BELIEF = 5.0
 """An error this many times its limit is not clipped but passed over, though the limit widens."""
 MOST_ODDS_RATIO = 4.0
@@ -49,7 +51,8 @@ class AutoState(Combiner):
     corrections = part(Corrections)
     finalists = part(Panel, size=FINALISTS)
     judge = part(MLpolState, size=FINALISTS)
-    guard = part(Guard)
+    guards = parts(Guard, 2)
+    """The first heeds the screen, and acts sooner. The second heeds nothing, as a bound needs."""
     shares = vector(length=FINALISTS)
     error = vector(math.nan, length=1)
     probabilities = scalar()
@@ -75,12 +78,14 @@ class AutoState(Combiner):
         forecasts[MEAN] = panel.clip(self.blend.mean.prediction)
         forecasts[POL] = panel.clip(self.blend.pols[0].prediction)
         self.judge.forecast(self.finalists)
-        if self.guard.overrules(panel, self.judge.prediction):
-            for k in lanes(self.size):
-                self.weights[k] = self.guard.weights[k]
-        else:
-            self.explain(blend)
-        self.prediction = self.guard.prediction
+        self.explain(blend)
+        self.prediction = self.judge.prediction
+        for i in range(2):
+            guard = self.guards[i]
+            if guard.overrules(panel if i else admitted, self.prediction):
+                self.prediction = guard.prediction
+                for k in lanes(self.size):
+                    self.weights[k] = guard.weights[k]
 
     def explain(self, blend: float) -> None:
         """Set `weights` to each expert's part in the forecast, through every stage."""
@@ -112,7 +117,10 @@ class AutoState(Combiner):
     def learn(self, panel: Panel, loss: LossState, outcome: float, importance: float) -> None:
         pace, admitted, issued = self.pace, self.screen.admitted, self.judge.prediction
         pace.hear()
-        self.guard.review(panel, loss, outcome, importance, pace.waited)
+        for i in range(2):
+            self.guards[i].review(
+                panel if i else admitted, loss, issued, outcome, importance, pace.waited
+            )
         # Untrained learners all say 0, which tells nothing of their bias.
         if pace.heard_at_issue == 0.0 and self.blend.mean.prediction == 0.0:
             return
@@ -121,16 +129,21 @@ class AutoState(Combiner):
         error, limit, usual = outcome - issued, self.errors.limits[0], sqrt(self.errors.variance(0))
         self.error[0] = where(abs(error) > 100.0 * TIE * abs(outcome), error, 0.0)
         self.errors.note(self.error, pace)
-        if not self.labels and abs(error) > limit:
-            if abs(error) > BEYOND_BELIEF * limit:
+        if not self.labels:
+            self.screen.audit(panel, outcome, usual, pace)
+            # An outcome that an expert foresaw is not wild, however far from the forecast.
+            low, high = self.screen.hull(issued)
+            if not low - BEYOND_BELIEF * limit <= outcome <= high + BEYOND_BELIEF * limit:
                 return
-            outcome = issued + math.copysign(limit, error)
+            outcome = minimum(maximum(outcome, low - limit), high + limit)
         if not self.probabilities:
             self.screen.note(panel, outcome, usual, pace)
         self.blend.learn(admitted, loss, outcome, importance, pace)
         self.judge.forgetting = pace.forgetting(JUDGE_ROUNDS)
         self.judge.learn(self.finalists, loss, outcome, importance)
-        noise = where(self.errors.limits[0] < math.inf, self.errors.variance(0) * pace.crowd, 0.0)
+        surprise = (outcome - issued) / WILD_ERROR
+        noise = maximum(self.errors.variance(0), surprise * surprise)
+        noise = where(self.errors.limits[0] < math.inf, noise * pace.crowd, 0.0)
         self.corrections.learn(admitted, loss, outcome, noise, importance, pace)
 
 
@@ -143,8 +156,9 @@ class Auto(Rule):
 
     def start(self, state: Any, loss: Loss) -> None:
         state.probabilities, state.labels = loss.probabilities, loss.labels
-        state.errors.wild, state.errors.rounds = 4.0, 30.0
+        state.errors.wild, state.errors.rounds = WILD_ERROR, 30.0
         state.screen.strays.wild, state.screen.strays.rounds = WILD, 30.0
+        state.guards[0].allowance = 4.0
         state.blend.start()
         state.corrections.start(squared=loss.probabilities or loss.name == "squared")
         state.finalists.seat(np.ones(FINALISTS))

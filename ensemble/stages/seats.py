@@ -56,7 +56,7 @@ class Seats(State):
             if self.occupants[seat] >= 0.0:
                 self.seated[int(self.occupants[seat])] = 0.0
             k = 0
-            while self.seated[k] or self.merits[k] < best:
+            while self.seated[k] > 0.0 or self.merits[k] < best:
                 k += 1
             self.occupants[seat], self.seated[k] = k, 1.0
         return seat
