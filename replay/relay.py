@@ -16,10 +16,11 @@ from hedgerow.replay.job import Job
 from hedgerow.replay.survey import Survey
 from hedgerow.replay.tally import Tally
 from hedgerow.streams.cells import place, tidied
-from hedgerow.streams.parquet import LAST, ROW, SERIES, renumbered
+from hedgerow.streams.parquet import FIRST, LAST, ROW, SERIES, renumbered
 from hedgerow.streams.playback import Carry
 
 NUMBER = "hedgerow row within its series"
+FEW_STATE_CELLS = 60_000_000
 
 
 class NotStreamableError(HedgerowError):
@@ -29,7 +30,7 @@ class NotStreamableError(HedgerowError):
 class Relay:
     """For some of a table's series, given as their `spans`. Chunks come in the table's order."""
 
-    def __init__(self, survey: Survey, spans: pl.DataFrame) -> None:
+    def __init__(self, survey: Survey, spans: pl.DataFrame, chunk_rows: int) -> None:
         self.survey, self.lasts = survey, spans[LAST].to_numpy()
         self.keys = spans.select(pl.selectors.by_name(survey.roles.by)).with_row_index(SERIES)
         experts = len(survey.columns)
@@ -37,7 +38,7 @@ class Relay:
         self.follows_rows = True
         """Whether every series has been in order of time even within the chunks."""
         self._fresh = survey.recipe.engine(list(survey.columns))
-        self._learnt = np.empty((0, len(self._fresh.learnt)))
+        self._learnt = self._room_for(_most_under_way(spans, chunk_rows))
         self._places = np.full(spans.height, -1)
         self._waiting: pl.DataFrame | None = None
         self._tickets = np.empty((0, len(self._fresh.ticket)))
@@ -98,14 +99,20 @@ class Relay:
             table = table.with_columns(number.fill_null(following).alias(NUMBER))
         return table, issued
 
+    def _room_for(self, series: int) -> Vector:
+        """Allocate states, unless the whole table would be the lighter load."""
+        cells, source = series * len(self._fresh.learnt), self.survey.source
+        if cells > max(FEW_STATE_CELLS, 2 * source.height * len(source.schema)):
+            raise NotStreamableError(
+                f"{series:,} series are under way at once, and in chunks their states would take "
+                f"{cells * 8e-9:.1f} GB, more than the table does. Sort it by `by`, then by time."
+            )
+        return np.empty((series, len(self._fresh.learnt)))
+
     def _make_places(self, series: Indices) -> None:
         """Give a fresh state to each that has none. Those of finished series are used again."""
         new = series[self._places[series] < 0]
         taken = self._places[self._places >= 0]
-        if len(taken) + len(new) > len(self._learnt):
-            room = min(2 * (len(taken) + len(new)), len(self._places))
-            smaller, self._learnt = self._learnt, np.empty((room, self._learnt.shape[1]))
-            self._learnt[: len(smaller)] = smaller
         self._places[new] = np.setdiff1d(np.arange(len(self._learnt)), taken)[: len(new)]
         self._learnt[self._places[new]] = self._fresh.learnt
 
@@ -134,3 +141,10 @@ class Relay:
                         "begin as in 2024-01-31. Give `date_format` (--date-format), or store the "
                         "column as dates or numbers."
                     )
+
+
+def _most_under_way(spans: pl.DataFrame, chunk_rows: int) -> int:
+    """Count the most series that need a state in any one chunk."""
+    first, last = (spans[it].to_numpy() // chunk_rows for it in (FIRST, LAST))
+    begun, ended = np.sort(first[first < last]), np.sort(last[first < last])
+    return int((np.arange(1, len(begun) + 1) - np.searchsorted(ended, begun)).max(initial=0))

@@ -103,7 +103,7 @@ class _Work:
 
     def play(self, spans: pl.DataFrame, part: int) -> tuple[Tally, bool]:
         """Replay some series. Return their tally, and `Relay.follows_rows`."""
-        relay, report = Relay(self.survey, spans), on_progress.get()
+        relay, report = Relay(self.survey, spans, self.chunk_rows), on_progress.get()
         for start, end in self._ranges(spans):
             chunk = relay.own_rows(self.survey.source.read(self.columns, start, end), start)
             if chunk.height:

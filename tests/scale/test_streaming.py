@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from hedgerow import replay
 from hedgerow.core.errors import HedgerowError
-from hedgerow.replay import streaming
+from hedgerow.replay import relay, streaming
 from hedgerow.replay.cli import app
 from hedgerow.streams import parquet, playback
 
@@ -131,6 +131,13 @@ def test_a_fault_is_named_in_the_whole_file_and_nothing_is_written(saved, column
 def test_what_cannot_be_streamed_is_refused(saved, options, message):
     with pytest.raises(replay.NotStreamableError, match=message):
         replay.stream(saved(awkward()), "y", **options)
+
+
+def test_only_series_under_way_have_a_state(saved, monkeypatch):
+    monkeypatch.setattr(relay, "FEW_STATE_CELLS", 0)
+    assert_streams_as_whole(saved(awkward(300, 100, together=True)), 20, time="t", by="site")
+    with pytest.raises(replay.NotStreamableError, match="series are under way at once"):
+        assert_streams_as_whole(saved(awkward(300, 150)), 100, time="t", by="site", coverage=0.8)
 
 
 def test_bad_sources(saved, tmp_path):
