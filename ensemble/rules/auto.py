@@ -8,7 +8,7 @@
 
 Every stage is free of units and takes time in proportion to the number of experts.
 
-The second guard gives the guarantee. For a convex loss and no delay, if no two forecasts' losses in a
+The last one gives the guarantee. For a convex loss and no delay, if no two forecasts' losses in a
 round differ by more than S, the regret against any expert after T rounds is at most::
 
     S * (8 sqrt(T) + sqrt(K * (T + 1) * (1 + ln(1 + T) + ln(S² / B0))))
