@@ -32,7 +32,7 @@ class Relay:
 
     def __init__(self, survey: Survey, spans: pl.DataFrame, chunk_rows: int) -> None:
         self.survey, self.lasts = survey, spans[LAST].to_numpy()
-        self.keys = spans.select(pl.selectors.by_name(survey.roles.by)).with_row_index(SERIES)
+        self._keys = self._keys_of(spans).with_row_index(SERIES)
         experts = len(survey.columns)
         self.tally = Tally.empty(spans.height, experts, range(experts))
         self.follows_rows = True
@@ -48,11 +48,12 @@ class Relay:
         chunk = chunk.with_columns(pl.int_range(start, start + chunk.height).alias(ROW))
         if not self.survey.roles.by:
             return chunk.with_columns(pl.lit(0, pl.Int64).alias(SERIES))
-        keys = [pl.selectors.by_name(it).as_expr() for it in self.survey.roles.by]
-        joined = chunk.join(
-            self.keys, on=keys, nulls_equal=True, maintain_order="left", coalesce=True
-        )
-        return joined.cast({SERIES: pl.Int64})
+        keys = self._keys_of(chunk)
+        found = keys.join(self._keys, keys.columns, "left", nulls_equal=True, maintain_order="left")
+        return chunk.with_columns(found[SERIES].cast(pl.Int64)).drop_nulls(SERIES)
+
+    def _keys_of(self, table: pl.DataFrame) -> pl.DataFrame:
+        return pl.DataFrame({str(i): table[it] for i, it in enumerate(self.survey.roles.by)})
 
     def play(self, chunk: pl.DataFrame, weights: bool) -> tuple[Job, Played, int]:
         """Play `own_rows`. Also count the resumed rows, whose results are to be left out."""
@@ -76,6 +77,9 @@ class Relay:
         self._waiting = pl.concat([it for it in (self._waiting, table[held]) if it is not None])
         self._tickets = np.concatenate([self._tickets, awaited])
         series[: len(issued)] = -1
+        for unwritten in played.outputs:
+            if unwritten is not None and unwritten is not played.totals:
+                unwritten[: len(issued)] = np.nan
         self.tally.add(job, self.survey.recipe, played, series)
         self.tally.totals[own] = played.totals
         return job, played, len(issued)

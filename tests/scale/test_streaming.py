@@ -62,7 +62,7 @@ def test_keys_that_are_several_null_or_categorical(saved):
     table = awkward().with_columns(
         pl.col("site").replace("s1", None).cast(pl.Categorical), odd=pl.col("wait") % 2 == 1
     )
-    assert_streams_as_whole(saved(table), 25, time="t", by=["site", "odd"], delay=3)
+    assert_streams_as_whole(saved(table), 25, time="t", by=["odd", "site"], delay=3)
 
 
 @pytest.mark.parametrize("spelling", [None, "%Y-%m-%d", "%d/%m/%Y"])
