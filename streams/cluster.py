@@ -141,7 +141,9 @@ def _connect(address: str) -> Any:
     try:
         from distributed import Client
     except ImportError:
-        raise HedgerowError("a cluster needs Dask: pip install 'hedgerow[cluster]'.") from None
+        raise HedgerowError(
+            "a cluster needs Dask. In a clone, run: pip install '.[cluster]'."
+        ) from None
     try:
         return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:

@@ -31,7 +31,7 @@ def read_netcdf(path: Path, selection: Selection, notes: list[str]) -> list[Piec
         xarray, *_ = map(importlib.import_module, ("xarray", "cftime", "netCDF4"))
     except ImportError as error:
         raise HedgerowError(
-            f"{path}: NetCDF needs {error.name}. Run: pip install 'hedgerow[climate]'."
+            f"{path}: NetCDF needs {error.name}. In a clone, run: pip install '.[climate]'."
         ) from None
     try:
         with warnings.catch_warnings():
