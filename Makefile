@@ -19,8 +19,9 @@ lint: .venv/linked .venv/tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: .venv/linked .venv/tools
-	$(BIN)/python benchmarks/speed.py
+bench: .venv/linked
+	$(INSTALL) --editable '.[bench]'
+	set -e; for name in speed learners scale climate; do $(BIN)/python benchmarks/$$name.py; done
 
 # Runs the demo from a built wheel, unpacked and run outside the checkout.
 wheel-check: .venv/installed

@@ -1,6 +1,8 @@
-"""Times the river estimators per event, and one SGD learner over an array, beside their peers."""
+"""Times the river estimators and the learners beside their peers. It needs the `bench` extra."""
 
 import numpy as np
+import padasip
+import vowpalwabbit
 from river import ensemble as river_ensemble
 from river import linear_model, optim
 from sklearn.linear_model import SGDRegressor
@@ -53,6 +55,35 @@ def one_pass(rows=1_000_000):
     return ours / rows, best_time(lambda: peer.fit(X, y)) / rows
 
 
+def every_learner(rows=20_000):
+    """Print the time for a row of each learner, per event and in a batch, and of its peers."""
+    X, y = linear_data(rows)
+    dicts = [dict(enumerate(row)) for row in X.tolist()]
+    numbers, classes = (list(zip(dicts, it.tolist(), strict=True)) for it in (y, y > 0))
+    print(f"\n{FEATURES} features, µs a row{'per event':>31}{'in a batch':>12}")
+
+    def show(label, *seconds):
+        print(f"{label:38}", *(f"{it * 1e6:11.3f}" if it else " " * 11 for it in seconds))
+
+    for kind in (experts.SGD, experts.Logistic, experts.RLS, experts.Kalman, experts.KernelRidge):
+        pairs, outcomes = (classes, y > 0) if kind is experts.Logistic else (numbers, y)
+        batch = best_time(lambda kind=kind, outcomes=outcomes: kind().learn_many(X, outcomes), 2)
+        show(f"hedgerow {kind.__name__}()", per_event(kind, pairs), batch / rows)
+    for kind, pairs in [
+        (linear_model.LinearRegression, numbers),
+        (linear_model.LogisticRegression, classes),
+        (linear_model.BayesianLinearRegression, numbers[:2000]),
+    ]:
+        show(f"river {kind.__name__}", per_event(kind, pairs))
+    for kind, step in [(padasip.filters.FilterNLMS, 0.1), (padasip.filters.FilterRLS, 0.999)]:
+        batch = best_time(lambda kind=kind, step=step: kind(FEATURES, step).run(y, X), 2)
+        show(f"padasip {kind.__name__}", None, batch / rows)
+    lines = [f"{it} | " + " ".join(f"{k}:{v}" for k, v in x.items()) for x, it in numbers]
+    wabbit = vowpalwabbit.Workspace(quiet=True)
+    both = best_time(lambda: [(wabbit.predict(it), wabbit.learn(it)) for it in lines], 2)
+    show("Vowpal Wabbit, from ready-made text", both / rows)
+
+
 def main():
     cases = [
         ("10 outside experts, per event", "EWARegressor", lambda: outside_forecasts(10)),
@@ -68,3 +99,4 @@ def main():
 
 if __name__ == "__main__":
     main()
+    every_learner()

@@ -1,6 +1,7 @@
 """Rows a second through tables, files, events, river and the command line, beside the peers.
 
     python benchmarks/speed.py [headline] [rules] [shapes] [interfaces] [quantiles] [live] [start]
+    python benchmarks/speed.py memory  # takes minutes, and needs Linux
 
 One series runs on one thread. Each figure is the best of several runs.
 """
@@ -167,6 +168,25 @@ def live(rounds=200_000):
     line("piped, durable, start-up included", ns(ours), ns(peer), f"{peer / ours:.2f}")
 
 
+def memory(rounds=5_300_000):
+    """Print the memory of `hedgerow run` over ten million events. One outcome in ten is lost."""
+    with tempfile.TemporaryDirectory() as folder:
+        words = [HEDGEROW, "run", "--state", Path(folder, "state"), "--rule", "mlpol"]
+        with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
+            for id in range(1, rounds + 1):
+                process.stdin.write(
+                    b'{"type":"forecast","id":%d,"x":{"a":1,"b":%d}}\n' % (id, id % 7)
+                )
+                if id % 10:
+                    process.stdin.write(b'{"type":"outcome","id":%d,"y":2.5}\n' % id)
+                if id % (rounds // 5) == 0:
+                    pages = int(Path(f"/proc/{process.pid}/statm").read_text().split()[1])
+                    line(
+                        f"resident after {id:,} forecasts",
+                        f"{pages * os.sysconf('SC_PAGESIZE') / 1e6:.0f} MB",
+                    )
+
+
 def start():
     with tempfile.TemporaryDirectory() as folder:
         forecasts(400, 10).write_csv(path := Path(folder, "small.csv"))
@@ -186,8 +206,9 @@ def start():
 
 if __name__ == "__main__":
     parts = {
-        it.__name__: it for it in (headline, rules, shapes, interfaces, quantiles, live, start)
+        it.__name__: it
+        for it in (headline, rules, shapes, interfaces, quantiles, live, start, memory)
     }
-    for name in sys.argv[1:] or parts:
+    for name in sys.argv[1:] or list(parts)[:-1]:
         parts[name]()
         print()

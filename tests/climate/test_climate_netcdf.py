@@ -156,7 +156,7 @@ def test_a_broken_file_and_a_missing_extra(tmp_path, monkeypatch):
     with pytest.raises(HedgerowError, match=r"A\.nc: cannot read it as NetCDF"):
         read(tmp_path / "A.nc")
     monkeypatch.setitem(sys.modules, "cftime", None)
-    with pytest.raises(HedgerowError, match=r"hedgerow\[climate\]"):
+    with pytest.raises(HedgerowError, match=r"install .\.\[climate\]"):
         read(tmp_path / "A.nc")
 
 

@@ -179,7 +179,7 @@ def test_no_cluster_there(path, monkeypatch):
     with pytest.raises(HedgerowError, match="give an open"):
         replay.run(path, "y", client=True, **OPTIONS)
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(HedgerowError, match=r"hedgerow\[cluster\]"):
+    with pytest.raises(HedgerowError, match=r"install .\.\[cluster\]"):
         replay.run(path, "y", client="tcp://127.0.0.1:0", **OPTIONS)
 
 
