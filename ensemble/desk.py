@@ -18,7 +18,7 @@ WINDOW = 2_000_000
 JOURNAL_BYTES = 16_000_000
 MOST_LOADED = 10_000
 """Series held in memory. The rest wait on disk."""
-LOOKUP = 500
+BULK = 900
 
 
 class Desk:
@@ -37,7 +37,8 @@ class Desk:
         events = [_parsed(line) for line in lines]
         names = [_name(it) for it in events if not isinstance(it, HedgerowError)]
         known, upcoming = self._look_up(names), iter(names)
-        answers, fresh, accepted = [], [], []
+        answers, accepted = [], []
+        fresh: list[bytes] = []
         for line, event in zip(lines, events, strict=True):
             self.lines += 1
             if isinstance(event, HedgerowError):
@@ -58,7 +59,7 @@ class Desk:
                         self.database.execute("DELETE FROM refusals WHERE line >= ?", [self.lines])
                     self.learnt += 1
                     known[name] = digest, answer
-                    fresh.append((name, digest, answer))
+                    fresh += name, digest, answer
                     accepted.append(line)
             answers.append(answer)
         self._record(fresh, accepted)
@@ -70,10 +71,20 @@ class Desk:
         self.store.commit()
 
     def _look_up(self, names: list[bytes]) -> dict[bytes, tuple[bytes, bytes]]:
-        query = "SELECT name, digest, answer FROM answers WHERE name IN ({})"
-        groups = (names[i : i + LOOKUP] for i in range(0, len(names), LOOKUP))
-        found = (self.database.execute(query.format(",".join("?" * len(it))), it) for it in groups)
-        return {name: (digest, answer) for name, digest, answer in itertools.chain(*found)}
+        found = self._in_bulk(
+            "SELECT name, digest, answer FROM answers WHERE name IN ({})", "?", names
+        )
+        return {name: (digest, answer) for name, digest, answer in found}
+
+    def _in_bulk(self, statement: str, item: str, values: list[bytes]) -> list[Any]:
+        """Run a statement with many items at a time, which is cheaper than one by one."""
+        rows = []
+        for i in range(0, len(values), BULK):
+            # sqlite3 binds a bytearray at once, and bytes only after looking for an adapter.
+            some = list(map(bytearray, values[i : i + BULK]))
+            items = ",".join([item] * (len(some) // item.count("?")))
+            rows += self.database.execute(statement.format(items), some).fetchall()
+        return rows
 
     def _again(self, event: Event, digest: bytes, first_digest: bytes, answer: bytes) -> bytes:
         if digest == first_digest:
@@ -100,10 +111,10 @@ class Desk:
         )
         self.database.execute("DELETE FROM refusals WHERE line <= ?", [self.lines - WINDOW])
 
-    def _record(self, fresh: list[tuple[bytes, bytes, bytes]], lines: list[bytes]) -> None:
+    def _record(self, fresh: list[bytes], lines: list[bytes]) -> None:
         store = self.store
         if fresh:
-            self.database.executemany("INSERT INTO answers VALUES (NULL, ?, ?, ?)", fresh)
+            self._in_bulk("INSERT INTO answers VALUES {}", "(NULL, ?, ?, ?)", fresh)
             oldest = "(SELECT max(number) FROM answers) - ?"
             self.database.execute(f"DELETE FROM answers WHERE number <= {oldest}", [WINDOW])
             store.note(lines)

@@ -19,13 +19,14 @@ from pydantic import (
 
 from hedgerow.core.errors import HedgerowError
 
+_IN_TURN = Field(union_mode="left_to_right")
 Quantiles: TypeAlias = list[StrictFloat | None] | dict[float, StrictFloat | None]
 
 
 class _Event(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
-    id: StrictStr | StrictInt
+    id: Annotated[StrictInt | StrictStr, _IN_TURN]
     key: StrictStr | StrictInt | None = None
     """The series, where there are many."""
 
@@ -34,14 +35,14 @@ class ForecastEvent(_Event):
     """A request for a forecast. `x` holds outside forecasts and features; None is missing."""
 
     type: Literal["forecast"] = "forecast"
-    x: dict[str, StrictFloat | StrictBool | StrictStr | Quantiles | None]
+    x: dict[str, Annotated[StrictFloat | StrictBool | StrictStr | Quantiles | None, _IN_TURN]]
 
 
 class OutcomeEvent(_Event):
     """What came of the forecast with the same id; None if that will never be known."""
 
     type: Literal["outcome"] = "outcome"
-    y: StrictFloat | StrictBool | None
+    y: Annotated[StrictFloat | StrictBool | None, _IN_TURN]
 
 
 Event: TypeAlias = Annotated[ForecastEvent | OutcomeEvent, Field(discriminator="type")]
