@@ -42,7 +42,7 @@ def with_sleepers(table):
 
 
 def many_experts():
-    table = forecasts(500_000, 100)
+    table = forecasts(400_000, 100)
     columns, plain = [it.to_numpy() for it in table], seconds(table)
     summing = best_time(lambda: [it.sum() for it in columns])
     at_most("100 experts / summing the table, each on one core", plain / summing, 5)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
+from polars.io.plugins import register_io_source
 
 from hedgerow.core.errors import HedgerowError
 from hedgerow.replay import output
@@ -28,30 +29,19 @@ class Pieces:
 
     def join(self, path: Path) -> None:
         """Write the whole table, in the format that `path` ends in."""
+        if path.suffix.lower() != ".parquet":
+            for chunk in self._chunks():
+                output.append_text(chunk, path)
+            return
+        # A scan would read ahead on every core, and so take memory in proportion to them.
+        schema = next(self._chunks()).schema
+        register_io_source(lambda *_: self._chunks(), schema=schema).sink_parquet(path)
+
+    def _chunks(self) -> Iterator[pl.DataFrame]:
         files = sorted(self.folder.glob("*.parquet"))
-        chunks = itertools.groupby(files, lambda it: it.name.partition("-")[0])
-        merged = [_merged(list(pieces)) for _, pieces in chunks]
-        if path.suffix.lower() == ".parquet":
-            whole = pl.scan_parquet(merged, glob=False, hive_partitioning=False)
-            whole.drop(ROW).sink_parquet(path)
-        else:
-            for file in merged:
-                output.append_text(_read([file]).drop(ROW), path)
-
-
-def _read(files: list[Path]) -> pl.DataFrame:
-    return pl.read_parquet(files, glob=False, hive_partitioning=False)
-
-
-def _merged(files: list[Path]) -> Path:
-    if len(files) > 1:
-        _read(files).sort(ROW).write_parquet(
-            merged := files[0].with_suffix(".all"), compression="lz4"
-        )
-        for file in files:
-            file.unlink()
-        return merged
-    return files[0]
+        for _, pieces in itertools.groupby(files, lambda it: it.name.partition("-")[0]):
+            chunk = pl.read_parquet(list(pieces), glob=False, hive_partitioning=False)
+            yield (chunk if chunk[ROW].is_sorted() else chunk.sort(ROW)).drop(ROW)
 
 
 @contextlib.contextmanager
