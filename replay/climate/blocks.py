@@ -29,6 +29,8 @@ class Plan:
     per_year: int
     baseline: Period | None
     lead: int
+    corner: tuple[int, ...] | int = 0
+    """Where the cells begin in the whole grid, if they are one tile of it."""
 
 
 @dataclass(frozen=True)
@@ -103,10 +105,11 @@ class Worker:
         """Raise for the first of (step, cell) that is too large to be a measurement."""
         if (faults := np.abs(values) >= HUGE_FILL).any():
             step, cell = np.argwhere(faults)[0].tolist()
+            place = np.add((*block[:-1], block[-1].start + cell), self.plan.corner).tolist()
             raise HedgerowError(
                 f"{name} is {values[step, cell]:g} in "
                 f"{label(int(self.steps[step]), self.plan.per_year)} at the cell "
-                f"{(*block[:-1], block[-1].start + cell)}. Mark missing values as NaN, as with "
+                f"{tuple(place)}. Mark missing values as NaN, as with "
                 f"array.where(abs(array) < {HUGE_FILL:g})."
             )
 

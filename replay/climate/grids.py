@@ -13,6 +13,7 @@ from hedgerow.ensemble.combiner import Rule
 from hedgerow.ensemble.recipe import Recipe
 from hedgerow.replay.climate.blocks import Maps, Plan, Worker
 from hedgerow.replay.climate.leads import spell, steps_ahead
+from hedgerow.replay.climate.tiles import lazy_maps
 from hedgerow.streams.climate import netcdf
 from hedgerow.streams.climate.anomalies import ENOUGH, Period
 from hedgerow.streams.climate.runs import Identity, require_same_units
@@ -44,7 +45,7 @@ def fields(
     Returns:
         `prediction` (time, lat, lon); `weight` (model, lat, lon) in the last forecast; and, over
         the `scored` forecasts issued after the baseline, `rmse`, the plain mean's `mean_rmse`,
-        and `skill`, which is 1 - rmse / mean_rmse.
+        and `skill`, which is 1 - rmse / mean_rmse. They are lazy if an input is backed by Dask.
     """
     time, space = _dimensions(models, observed)
     models, observed = models.transpose("model", time, *space), observed.transpose(time, *space)
@@ -69,7 +70,11 @@ def fields(
     recipe.require_prior_within(list(members))
     ahead = 1 if lead is None else steps_ahead(lead, per_year)
     plan = Plan(recipe, members, steps, seen_steps, per_year, period, ahead)
-    maps = _play(plan, models.values, observed.values)
+    if models.chunks or observed.chunks:
+        maps = lazy_maps(_play, plan, models.data, observed.data)
+    else:
+        threads = min(numba.config.NUMBA_NUM_THREADS, os.cpu_count() or 1)
+        maps = _play(plan, models.values, observed.values, threads)
 
     import xarray
 
@@ -158,7 +163,7 @@ def _require_baseline(period: Period, shared: Indices, per_year: int) -> None:
         )
 
 
-def _play(plan: Plan, models: Any, observed: Any) -> Maps:
+def _play(plan: Plan, models: Any, observed: Any, threads: int) -> Maps:
     grid = models.shape[2:]
     maps = Maps.empty(plan, grid, np.result_type(models.dtype, np.float32))
     most = max(WIDTH, BLOCK_VALUES // (len(plan.members) * len(plan.steps)))
@@ -184,7 +189,6 @@ def _play(plan: Plan, models: Any, observed: Any) -> Maps:
                 report(len(blocks) - len(waiting), len(blocks))
 
     work(1)  # compiles here, where Ctrl-C is heard
-    threads = min(numba.config.NUMBA_NUM_THREADS, os.cpu_count() or 1)
     with ThreadPoolExecutor(threads) as pool:
         try:
             list(pool.map(work, [len(waiting)] * threads))
