@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from hedgerow.replay.console import attended
-from hedgerow.replay.flags import Json, Names, option, split
+from hedgerow.replay.flags import Json, Names, Report, option, split
 
 
 def climate(
@@ -35,6 +35,7 @@ def climate(
     encoding: Annotated[str, option("Of text files. [default: UTF-8]", "NAME")] = "utf-8-sig",
     out: Annotated[Path | None, option("Write the projection and its band.", "FILE")] = None,
     weights: Annotated[Path | None, option("Write each model's weight.", "FILE")] = None,
+    report: Report = None,
     as_json: Json = False,
 ) -> None:
     """Weigh climate models by observations, project, and test whether that beats their mean."""
@@ -45,6 +46,7 @@ def climate(
 
         for source in input_files(models, observed):
             output.check_paths(filter(None, (out, weights)), source)
+            output.check_paths(filter(None, [report]), source, formats=(".html",))
         found = study(
             models, observed, baseline=baseline, leads=split(leads), rule=rule, coverage=coverage,
             until=until, annual=annual, ignore=split(ignore), column=column,
@@ -52,6 +54,16 @@ def climate(
             box=None if box is None else box.split(","), time=time, date_format=date_format,
             decimal=decimal, encoding=encoding,
         )  # fmt: skip
+        if report:
+            from hedgerow.replay.report import write
+
+            given = {
+                "files": models, "observed from": Path(observed), "until": until, "ignore": ignore,
+                "annual": annual, "column": column, "observed column": observed_column,
+                "variable": variable, "level": level, "box": box, "time": time,
+                "date format": date_format, "decimal": decimal, "encoding": encoding,
+            }  # fmt: skip
+            write(found, report, given)
         tables = {out: found.projection, weights: found.weights}
         output.write({path: table for path, table in tables.items() if path})
     summary = found.summary()

@@ -1,5 +1,6 @@
 """A whole climate study, from published files to a weighted projection."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -170,6 +171,17 @@ class Study:
     def summary(self) -> StudySummary:
         """Return the settings and the figures. `str` makes them readable."""
         return self._summary
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write the study as one HTML file, for offline reading."""
+        from hedgerow.replay.report import write
+
+        write(self, path)
+
+    def _repr_html_(self) -> str:
+        from hedgerow.replay.report import study_page
+
+        return study_page(self).card()
 
 
 def _frame(lineup: Lineup, columns: dict[str, Vector]) -> pl.DataFrame:

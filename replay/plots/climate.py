@@ -47,7 +47,7 @@ def projection(study: "Study", *, width: float = WIDE) -> Figure:
     canvas.line(years[shown], ours[shown], name, color=ENSEMBLE, linewidth=thickness, zorder=3)
     if not np.isnan(lower).all():
         band = canvas.axes.fill_between(
-            years, lower, upper, color=ENSEMBLE, alpha=0.25, lw=0, zorder=2
+            years, lower, upper, color=ENSEMBLE, alpha=0.25, lw=0, zorder=1.5
         )
         canvas.key(band, f"{100 * summary.coverage:g}% band")
     canvas.axes.set_ylabel(f"anomaly from {summary.baseline}")
