@@ -26,7 +26,7 @@ class LikelihoodCombiner(Combiner):
     bernoulli = scalar()
     sigma = scalar(math.nan)
     forgetting = scalar(1.0)
-    squares = vector()
+    variances = vector(math.nan)
     counts = vector()
     typical = scalar(math.nan)
     floor = scalar()
@@ -34,8 +34,7 @@ class LikelihoodCombiner(Combiner):
     """The round's log-likelihoods, up to a constant; zero for sleepers."""
 
     def variance(self, k: Any) -> Any:
-        learnt = maximum(self.squares[k] / self.counts[k], self.floor)
-        learnt = where(self.counts[k] > 0.0, learnt, self.typical)
+        learnt = where(present(self.variances[k]), self.variances[k], self.typical)
         return where(present(self.sigma), self.sigma * self.sigma, learnt)
 
     def spread(self, panel: Panel, deviations: Vector) -> None:
@@ -57,21 +56,27 @@ class LikelihoodCombiner(Combiner):
             self.floor = NARROWEST * self.typical
         scaled = present(self.typical) or present(self.sigma)
         per_typical = 1.0 / self.typical if present(self.typical) else 1.0
-        variances = seen = 0.0
+        logs = seen = 0.0
+        # Two short loops overlap their divisions better than one long one.
+        for k in lanes(self.size):
+            counted = present(panel.forecasts[k]) & scaled
+            self.evidence[k] = log_variance = where(
+                counted, log(self.variance(k) * per_typical), 0.0
+            )
+            logs += log_variance
+            seen += where(counted, 1.0, 0.0)
         for k in lanes(self.size):
             error, variance = panel.forecasts[k] - outcome, self.variance(k)
             counted = present(error) & scaled
-            surprise = error * error / variance + log(variance * per_typical)
-            self.evidence[k] = where(counted, -0.5 * surprise, 0.0)
-            new = self.counts[k] == 0.0
-            squares = where(new, variance, self.forgetting * self.squares[k])
-            counts = where(new, 1.0, self.forgetting * self.counts[k])
-            self.squares[k] = where(counted, squares + importance * error * error, self.squares[k])
-            self.counts[k] = where(counted, counts + importance, self.counts[k])
-            variances += where(counted, log(self.variance(k) * per_typical), 0.0)
-            seen += where(counted, 1.0, 0.0)
+            self.evidence[k] = where(
+                counted, -0.5 * (self.evidence[k] + error * error / variance), 0.0
+            )
+            count = where(self.counts[k] == 0.0, 1.0, self.forgetting * self.counts[k]) + importance
+            moved = maximum(variance + importance * (error * error - variance) / count, self.floor)
+            self.variances[k] = where(counted, moved, self.variances[k])
+            self.counts[k] = where(counted, count, self.counts[k])
         # The geometric mean, which one wild expert cannot carry far.
-        self.typical *= math.exp(add_up(variances) / maximum(add_up(seen), 1.0))
+        self.typical *= math.exp(add_up(logs) / maximum(add_up(seen), 1.0))
 
 
 class LikelihoodRule(RuleWithPrior):

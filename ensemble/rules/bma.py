@@ -9,7 +9,7 @@ mixture's log score is within ln(1 / prior[k]) of expert k's, whatever the outco
 
 from hedgerow.core.lanes import lanes, present, where
 from hedgerow.core.losses import LossState
-from hedgerow.core.state import vector
+from hedgerow.core.state import scalar, vector
 from hedgerow.ensemble.combiner import Panel
 from hedgerow.ensemble.likelihood import LikelihoodCombiner, LikelihoodRule
 
@@ -17,14 +17,21 @@ from hedgerow.ensemble.likelihood import LikelihoodCombiner, LikelihoodRule
 class BMAState(LikelihoodCombiner):
     log_odds = vector()
     """Each expert's log-likelihood less the mixture's."""
+    heard = scalar()
+    heard_at_issue = scalar(kept=True)
+    issued_potential = scalar(kept=True)
 
     def forecast(self, panel: Panel) -> None:
-        self.soften(panel, self.log_odds, 1.0, panel.prior)
+        self.heard_at_issue = self.heard
+        self.issued_potential = self.potential(panel, self.log_odds, 1.0)
         self.mix(panel)
 
     def learn(self, panel: Panel, loss: LossState, outcome: float, importance: float) -> None:
         self.weigh_evidence(panel, outcome, importance)
-        before = self.potential(panel, self.log_odds, 1.0)
+        before = self.issued_potential
+        if self.heard > self.heard_at_issue:
+            before = self.potential(panel, self.log_odds, 1.0)
+        self.heard += 1.0
         for k in lanes(self.size):
             self.log_odds[k] += importance * self.evidence[k]
         mixture = self.potential(panel, self.log_odds, 1.0) - before
