@@ -6,15 +6,18 @@ SOURCES := $(shell find $(FOLDERS) -name __pycache__ -prune -o -print)
 # Strict mode lays the folders out under one `hedgerow`, which mypy needs.
 INSTALL := $(BIN)/pip install --quiet --config-settings editable_mode=strict
 
+# Kept outside the install, so that a reinstall does not mean compiling everything again.
+export NUMBA_CACHE_DIR ?= $(CURDIR)/.venv/kernels
+
 .PHONY: demo test lint bench wheel-check clean
 
 demo: .venv/linked
 	$(BIN)/hedgerow demo
 
-test: .venv/linked .venv/tools
+test: .venv/tools .venv/linked
 	$(BIN)/pytest -q -n auto --dist loadgroup
 
-lint: .venv/linked .venv/tools
+lint: .venv/tools .venv/linked
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -24,7 +27,7 @@ bench: .venv/linked
 	set -e; for name in speed learners scale climate; do $(BIN)/python benchmarks/$$name.py; done
 
 # Runs the demo from a built wheel, unpacked and run outside the checkout.
-wheel-check: .venv/installed
+wheel-check: .venv/linked
 	set -e; away=$$(mktemp -d); trap 'rm -rf "$$away"' EXIT; \
 	mkdir $$away/source; cp -r $(FOLDERS) pyproject.toml README.md LICENSE $$away/source; \
 	$(BIN)/pip wheel --quiet --no-deps --wheel-dir $$away $$away/source; \
@@ -35,15 +38,15 @@ wheel-check: .venv/installed
 clean:
 	rm -rf .venv build *.egg-info
 
-.venv/installed: pyproject.toml
+$(BIN)/pip:
 	$(PYTHON) -m venv .venv
-	$(INSTALL) --editable .
+
+# Only the sample data's files are wanted, not the large libraries that it reads them with.
+.venv/tools: pyproject.toml | $(BIN)/pip
+	$(INSTALL) --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-deps esmvaltool-sample-data
 	touch $@ .venv/linked
 
-.venv/tools: .venv/installed
-	$(INSTALL) --editable '.[dev]'
-	touch $@
-
-.venv/linked: $(SOURCES) | .venv/installed
-	$(INSTALL) --no-deps --editable .
+.venv/linked: pyproject.toml $(SOURCES) | $(BIN)/pip
+	$(INSTALL) --editable .
 	touch $@
