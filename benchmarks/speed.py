@@ -155,17 +155,19 @@ def command(*words, **options):
     subprocess.run([HEDGEROW, *words], check=True, capture_output=True, **options)
 
 
-def live(rounds=200_000):
+def live(rounds=400_000):
     sent = streams.events(as_pairs(forecasts(rounds, 10)))
     events = "".join(it.model_dump_json(exclude={"key"}) + "\n" for it in sent).encode()
 
-    def work():
+    def work(lines):
         with tempfile.TemporaryDirectory() as folder:
-            command("run", "--state", Path(folder, "state"), "--rule", "mlpol", input=events)
+            command("run", "--state", Path(folder, "state"), "--rule", "mlpol", input=lines)
 
-    ours, peer = best_time(work, 2) / rounds, ewa_per_row(10)
-    line("hedgerow run, MLpol, 10 experts", "a pair", "EWA", "times EWA")
-    line("piped, durable, start-up included", ns(ours), ns(peer), f"{peer / ours:.2f}")
+    whole, idle = best_time(lambda: work(events), 1), best_time(lambda: work(b""), 2)
+    peer = ewa_per_row(10)
+    line("hedgerow run, MLpol, 10 experts, piped", "a pair", "EWA", "times EWA")
+    for label, seconds in [("with start-up", whole), ("once started", whole - idle)]:
+        line(label, ns(seconds / rounds), ns(peer), f"{peer * rounds / seconds:.2f}")
 
 
 def memory(rounds=5_300_000):

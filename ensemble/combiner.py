@@ -102,7 +102,7 @@ class Combiner(State):
             totals = sums = 0.0
             for k in lanes(self.size):
                 awake = present(panel.forecasts[k])
-                self.weights[k] = weight = where(awake, self.weights[k], 0.0)
+                weight = where(awake, self.weights[k], 0.0)
                 totals += weight
                 sums += where(awake, weight * panel.forecasts[k], 0.0)
             total, mixed = add_up(totals), add_up(sums)
@@ -113,7 +113,7 @@ class Combiner(State):
         self.prediction = mixed / total if total > 0.0 else math.nan
         share = 1.0 / (total + TINY)
         for k in lanes(self.size):
-            self.weights[k] *= share
+            self.weights[k] = where(present(panel.forecasts[k]), self.weights[k] * share, 0.0)
 
     def lead(self, panel: Panel, scores: Vector) -> float:
         """Return the best score of an awake expert that the prior does not rule out."""

@@ -2,8 +2,9 @@
 
 import hashlib
 import itertools
+import marshal
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from pydantic_core import to_json
 
@@ -11,14 +12,18 @@ from hedgerow.core.errors import HedgerowError
 from hedgerow.ensemble.forecast import Forecast, Score
 from hedgerow.ensemble.store import Store, key_text
 from hedgerow.streams.lines import MOST_LINE
-from hedgerow.streams.messages import Event, ForecastEvent, as_event
+from hedgerow.streams.messages import Event, as_event
 
 WINDOW = 2_000_000
 """Events whose answers are kept: a million ids, each with its forecast and its outcome."""
 JOURNAL_BYTES = 16_000_000
 MOST_LOADED = 10_000
 """Series held in memory. The rest wait on disk."""
-BULK = 900
+GROUP = 256
+"""Lines worked on together: few enough to stay in the processor's cache."""
+
+Request: TypeAlias = tuple[bytes, Event | HedgerowError, bytes, bytes]
+"""A line, what it says, its name, and a digest of its values."""
 
 
 class Desk:
@@ -34,17 +39,24 @@ class Desk:
 
     def answer(self, lines: Sequence[bytes]) -> bytes:
         """Return a line for each line. All that they rest on is on disk by then."""
-        events = [_parsed(line) for line in lines]
-        names = [_name(it) for it in events if not isinstance(it, HedgerowError)]
-        known, upcoming = self._look_up(names), iter(names)
-        answers, accepted = [], []
+        answers: list[bytes] = []
+        accepted: list[bytes] = []
+        for i in range(0, len(lines), GROUP):
+            self._answer_group(list(map(_request, lines[i : i + GROUP])), answers, accepted)
+        self._record(accepted)
+        return b"\n".join([*answers, b""])
+
+    def _answer_group(
+        self, requests: list[Request], answers: list[bytes], accepted: list[bytes]
+    ) -> None:
+        query = "SELECT name, digest, answer FROM answers WHERE name IN ({})"
+        known = {it[0]: it[1:] for it in self._in_bulk(query, "?", [it[2] for it in requests])}
         fresh: list[bytes] = []
-        for line, event in zip(lines, events, strict=True):
+        for line, event, name, digest in requests:
             self.lines += 1
             if isinstance(event, HedgerowError):
                 answers.append(self._refusal(event, None))
                 continue
-            name, digest = next(upcoming), _digest(event)
             answer = None if self.learnt else self._earlier_refusal(name + digest)
             if answer is None and name in known:
                 answer = self._again(event, digest, *known[name])
@@ -62,29 +74,19 @@ class Desk:
                     fresh += name, digest, answer
                     accepted.append(line)
             answers.append(answer)
-        self._record(fresh, accepted)
-        return b"\n".join([*answers, b""])
+        if fresh:
+            self._in_bulk("INSERT INTO answers VALUES {}", "(NULL, ?, ?, ?)", fresh)
 
     def close(self) -> None:
         """Fold the journal into the saved series."""
         self.store.checkpoint()
         self.store.commit()
 
-    def _look_up(self, names: list[bytes]) -> dict[bytes, tuple[bytes, bytes]]:
-        found = self._in_bulk(
-            "SELECT name, digest, answer FROM answers WHERE name IN ({})", "?", names
-        )
-        return {name: (digest, answer) for name, digest, answer in found}
-
     def _in_bulk(self, statement: str, item: str, values: list[bytes]) -> list[Any]:
-        """Run a statement with many items at a time, which is cheaper than one by one."""
-        rows = []
-        for i in range(0, len(values), BULK):
-            # sqlite3 binds a bytearray at once, and bytes only after looking for an adapter.
-            some = list(map(bytearray, values[i : i + BULK]))
-            items = ",".join([item] * (len(some) // item.count("?")))
-            rows += self.database.execute(statement.format(items), some).fetchall()
-        return rows
+        """Run a statement on many items at once, which is cheaper than one by one."""
+        items = ",".join([item] * (len(values) // item.count("?")))
+        # sqlite3 binds a bytearray at once, and bytes only after looking for an adapter.
+        return self.database.execute(statement.format(items), [*map(bytearray, values)]).fetchall()
 
     def _again(self, event: Event, digest: bytes, first_digest: bytes, answer: bytes) -> bytes:
         if digest == first_digest:
@@ -111,10 +113,9 @@ class Desk:
         )
         self.database.execute("DELETE FROM refusals WHERE line <= ?", [self.lines - WINDOW])
 
-    def _record(self, fresh: list[bytes], lines: list[bytes]) -> None:
+    def _record(self, lines: list[bytes]) -> None:
         store = self.store
-        if fresh:
-            self._in_bulk("INSERT INTO answers VALUES {}", "(NULL, ?, ?, ?)", fresh)
+        if lines:
             oldest = "(SELECT max(number) FROM answers) - ?"
             self.database.execute(f"DELETE FROM answers WHERE number <= {oldest}", [WINDOW])
             store.note(lines)
@@ -127,22 +128,20 @@ class Desk:
         store.commit()
 
 
-def _parsed(line: bytes) -> Event | HedgerowError:
+def _request(line: bytes) -> Request:
+    """Do all the work on a line that needs no state."""
     if len(line) > MOST_LINE:
-        return HedgerowError(f"the line is past the limit of {MOST_LINE:,} bytes.")
+        return b"", HedgerowError(f"the line is past the limit of {MOST_LINE:,} bytes."), b"", b""
     try:
-        return as_event(line)
+        event = as_event(line)
     except HedgerowError as error:
-        return error
-
-
-def _name(event: Event) -> bytes:
-    return to_json((key_text(event.key), event.id, event.type[0]))
-
-
-def _digest(event: Event) -> bytes:
-    payload = sorted(event.x.items()) if isinstance(event, ForecastEvent) else event.y
-    return hashlib.blake2b(to_json(payload), digest_size=12).digest()
+        return b"", HedgerowError(str(error)), b"", b""
+    if event.type == "forecast":
+        # Version 2 writes floats as their bytes, and equal values always alike.
+        digest = hashlib.blake2s(marshal.dumps(sorted(event.x.items()), 2)).digest()[:12]
+    else:
+        digest = to_json(event.y)
+    return line, event, to_json((key_text(event.key), event.id, event.type[0])), digest
 
 
 def _subject(event: Event) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from hedgerow.core.errors import HedgerowError, listing
 from hedgerow.ensemble import saving
 from hedgerow.ensemble.document import Document
 from hedgerow.ensemble.live import Ensemble
-from hedgerow.streams.messages import Event, ForecastEvent, as_event
+from hedgerow.streams.messages import Event, as_event
 
 APPLICATION = int.from_bytes(b"hdgr")
 VERSION = 1
@@ -111,7 +111,7 @@ class Store:
         """Hand an event to its series, and return the forecast or the score."""
         key = key_text(event.key)
         ensemble = self.loaded.get(key) or self.series(key)
-        if isinstance(event, ForecastEvent):
+        if event.type == "forecast":
             before = ensemble.expired
             result: Any = ensemble.forecast(event.x, event.id)
             self.expired += ensemble.expired - before

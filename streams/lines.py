@@ -9,33 +9,40 @@ from collections.abc import Iterator
 MOST_LINE = 4_000_000
 """In bytes. Of a longer line only enough is kept to tell that it was."""
 CHUNK = 1 << 16
-WAITING_CHUNKS = 32
+WAITING = 256
+"""Groups of lines that may wait. Small ones, so that a batch is large however the writer cuts."""
+GROUP = 64
 
 
 def batches(descriptor: int) -> Iterator[list[bytes]]:
     """Yield lists of lines from a file descriptor until it ends."""
-    chunks: queue.Queue[bytes | OSError] = queue.Queue(WAITING_CHUNKS)
-    # A pipe holds little, so it is drained while the last batch is being worked on.
-    threading.Thread(target=_drain, args=(descriptor, chunks), daemon=True).start()
-    unfinished, ended = b"", False
-    while not ended:
-        waiting = [chunks.get(), *(chunks.get() for _ in range(chunks.qsize()))]
-        if isinstance(waiting[-1], OSError):
-            raise waiting[-1]
-        ended = not waiting[-1]
-        *lines, unfinished = b"".join([unfinished, *waiting]).split(b"\n")  # type: ignore[list-item]
-        unfinished = unfinished[: MOST_LINE + len(codecs.BOM_UTF8) + 1]
-        if ended and unfinished:
-            lines.append(unfinished)
-        if lines:
-            lines[0] = lines[0].removeprefix(codecs.BOM_UTF8)
-            yield lines
+    waiting: queue.Queue[list[bytes] | OSError | None] = queue.Queue(WAITING)
+
+    def fill() -> None:
+        """A pipe holds little, so it is drained while the last batch is being worked on."""
+        try:
+            for lines in _chunks_of_lines(descriptor):
+                for i in range(0, len(lines), GROUP):
+                    waiting.put(lines[i : i + GROUP])
+            waiting.put(None)
+        except OSError as error:
+            waiting.put(error)
+
+    threading.Thread(target=fill, daemon=True).start()
+    while True:
+        taken = [waiting.get(), *(waiting.get() for _ in range(waiting.qsize()))]
+        if batch := [it for chunk in taken if isinstance(chunk, list) for it in chunk]:
+            yield batch
+        if isinstance(taken[-1], Exception):
+            raise taken[-1]
+        if taken[-1] is None:
+            return
 
 
-def _drain(descriptor: int, chunks: "queue.Queue[bytes | OSError]") -> None:
-    try:
-        while chunk := os.read(descriptor, CHUNK):
-            chunks.put(chunk)
-        chunks.put(b"")
-    except OSError as error:
-        chunks.put(error)
+def _chunks_of_lines(descriptor: int) -> Iterator[list[bytes]]:
+    unfinished = b""
+    while chunk := os.read(descriptor, CHUNK):
+        *lines, unfinished = (unfinished + chunk).removeprefix(codecs.BOM_UTF8).split(b"\n")
+        unfinished = unfinished[: MOST_LINE + 1]
+        yield lines
+    yield [unfinished] if unfinished else []

@@ -55,12 +55,11 @@ def _validator() -> Any:
 
 def as_event(given: Any) -> Event:
     """Validate an event that is given as a line of JSON, or as a dict."""
-    validator = _validator()
     try:
-        parse = (
-            validator.validate_json if isinstance(given, bytes | str) else validator.validate_python
-        )
-        event: Event = parse(given)
+        if type(given) is bytes or type(given) is str:
+            event: Event = _validator().validate_json(given)
+        else:
+            event = _validator().validate_python(given)
     except ValidationError as error:
         first = error.errors(include_url=False, include_input=False)[0]
         where = ".".join(map(str, first["loc"][1:3]))
