@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 
+import numpy as np
 import polars as pl
 
 from hedgerow.core.errors import HedgerowError, listing
@@ -26,20 +27,18 @@ def read_delimited(
     """Return the table in `text`. Its header is the first line that names `landmark`."""
     separator, names, body = _split_header(text, landmark)
     body = _without_comments(body, separator, len(names))
-    if not body.strip():
-        raise HedgerowError("there is a header but there are no rows.")
     # One column to spare shows up a row with too many cells, or R's row names.
     schema = {str(i): pl.String for i in range(len(names) + 1)}
-    opening = separator * len(names) + "\n"
     table = pl.read_csv(
-        (opening + body).encode(),
+        body.encode(),
         has_header=False,
         separator=separator,
         schema=schema,
         truncate_ragged_lines=True,
     )
-    blank = pl.all_horizontal(pl.all().str.strip_chars().fill_null("") == "")
-    table = table.filter(~blank)
+    table = _without_empty_rows(table)
+    if table.is_empty():
+        raise HedgerowError("there is a header but there are no rows.")
     overflow = table[:, -1].str.strip_chars().fill_null("") != ""
     if not overflow.any():
         table = table[:, :-1]
@@ -53,6 +52,13 @@ def read_delimited(
     table = pl.DataFrame(list(_named(table, names)))
     folded_keys = {folded(key) for key in keys}
     return cells.typed(table, separator, decimal, [it for it in names if folded(it) in folded_keys])
+
+
+def _without_empty_rows(table: pl.DataFrame) -> pl.DataFrame:
+    rows = np.arange(table.height)
+    for column in table:  # the first column or two clear nearly every row
+        rows = rows[(column.gather(rows).str.strip_chars().fill_null("") == "").to_numpy()]
+    return table[1:] if len(rows) == 1 else table.filter(~np.isin(np.arange(table.height), rows))
 
 
 def _named(table: pl.DataFrame, names: list[str]) -> Iterator[pl.Series]:
@@ -102,7 +108,8 @@ def _split_header(text: str, landmark: str | None) -> tuple[str, list[str], str]
     repeated = [name for name, count in Counter(names).items() if name and count > 1]
     if repeated:
         raise HedgerowError(f"the header names {listing(repeated)} twice; rename one.")
-    return separator, names, text[sum(map(len, lines[:end])) :]
+    # The header gives way to an empty row, which tells polars the width.
+    return separator, names, text.replace("".join(lines[:end]), separator * len(names) + "\n", 1)
 
 
 def _without_comments(body: str, separator: str, width: int) -> str:

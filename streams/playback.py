@@ -108,8 +108,9 @@ def play_here(
     outputs: Sequence[Vector | None],
     importance: Vector | None = None,
     carry: Carry | None = None,
+    threads: bool = True,
 ) -> None:
-    """`play` in this process."""
+    """`play` in this process; without `threads`, on the calling thread."""
     rows, count = len(outcomes), len(schedule.starts) - 1
     block, width = (1, 0) if isinstance(columns, Packed) else (BLOCK, len(columns))
     sources = _sources(columns, rows)
@@ -124,15 +125,14 @@ def play_here(
         tickets.reshape(room, -1)[:] = fresh.ticket
         free = np.arange(room, dtype=np.int64) * len(fresh.ticket)
         accepted: bool = _play(
-            worker, fresh.learnt, len(fresh.learnt), sources, width, block, outcomes,
-            importance,
+            worker, fresh.learnt, len(fresh.learnt), sources, width, block, outcomes, importance,
             schedule.order, schedule.starts, first, end, schedule.arrivals, schedule.due,
             tickets, free, room, held if schedule.due is not None else held.copy(), targets,
             control, *carried, len(carry.issued) if carry else 0, len(fresh.ticket),
         )  # fmt: skip
         return accepted
 
-    if rows * max(len(fresh.ticket), 10) < LONG_JOB:
+    if not threads or rows * max(len(fresh.ticket), 10) < LONG_JOB:
         accepted = run(player, 0, count, np.zeros(2, dtype=np.int64))
     else:
         _play.entry(type(player), nogil=True)  # compile here, where Ctrl-C is heard

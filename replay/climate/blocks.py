@@ -14,7 +14,7 @@ from hedgerow.replay.climate.packing import pack, score, to_anomalies
 from hedgerow.streams.climate.anomalies import ENOUGH, Period, mean_of_present
 from hedgerow.streams.climate.calendars import label
 from hedgerow.streams.climate.runs import HUGE_FILL
-from hedgerow.streams.playback import LONG_JOB, Packed, play
+from hedgerow.streams.playback import Packed, play_here
 from hedgerow.streams.schedule import Schedule, with_arrivals
 
 
@@ -73,17 +73,11 @@ class Worker:
 
     def play(self, models: Any, observed: Any, block: tuple[Any, ...], maps: Maps) -> None:
         """Fill a block of the maps. Its last index is a slice of cells."""
-        *row, span = block
-        cells = span.stop - span.start
+        cells = block[-1].stop - block[-1].start
         self.load(models, observed, block)
         outcomes = np.ascontiguousarray(self.anomalies(self.observed)[0].T)
-        # Short jobs stay on this thread, where long ones would start threads of their own.
-        at_once = max(1, (LONG_JOB - 1) // (len(self.steps) * len(self.engine.ticket)))
-        for start in range(0, cells, at_once):
-            own = slice(start, min(start + at_once, cells))
-            place = (*row, slice(span.start + own.start, span.start + own.stop))
-            forecasts = self.by_model(self.anomalies(self.runs[own]))
-            self.combine(forecasts, outcomes[own].ravel(), place, maps)
+        forecasts = self.by_model(self.anomalies(self.runs[:cells]))
+        self.combine(forecasts, outcomes[:cells].ravel(), block, maps)
 
     def load(self, models: Any, observed: Any, block: tuple[Any, ...]) -> None:
         """Copy a block into the buffers, and refuse a fill value."""
@@ -143,7 +137,7 @@ class Worker:
             schedule = with_arrivals(schedule, time, time + plan.lead, outcomes)
         played = Played.room(plan.recipe, len(outcomes), cells, size, weights=False)
         rows = Packed(forecasts.reshape(-1, size))
-        play(self.engine.copy(), rows, outcomes, schedule, played.outputs)
+        play_here(self.engine.copy(), rows, outcomes, schedule, played.outputs, threads=False)
         maps.prediction[:, *block] = played.prediction.reshape(cells, length)[:, self.spare :].T
         weights = played.totals[:, 3, : len(plan.members)].T
         maps.weight[:, *block] = np.where(weights.any(axis=0), weights, np.nan)
