@@ -251,6 +251,9 @@ class FanRecipe(Recipe):
     def under(self, rule: Rule | str) -> "FanRecipe":
         return FanRecipe(rule, self.levels.tolist(), self.bounds)
 
+    def arguments(self) -> dict[str, Any]:
+        return {"rule": self.rule, "quantiles": self.levels.tolist(), "bounds": self.bounds}
+
     def engine(self, names: Sequence[Hashable]) -> Any:
         """Return a new state with these experts enrolled."""
         count, prior = len(self.levels), self.prior(names)

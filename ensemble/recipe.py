@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -40,6 +40,15 @@ class Recipe:
     def under(self, rule: Rule | str) -> "Recipe":
         """Return the same recipe with another rule."""
         return Recipe(rule, self.loss, self.bounds, self.coverage)
+
+    def arguments(self) -> dict[str, Any]:
+        """Return the arguments of `Ensemble` that give this recipe."""
+        return {
+            "rule": self.rule,
+            "loss": self.loss,
+            "bounds": self.bounds,
+            "coverage": self.coverage,
+        }
 
     def _limits(self, bounds: Bounds | None) -> tuple[float, float]:
         widest = (0.0, 1.0) if self.loss.probabilities else (-math.inf, math.inf)

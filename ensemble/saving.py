@@ -18,7 +18,6 @@ from hedgerow.core.state import State
 from hedgerow.ensemble.combiner import Rule
 from hedgerow.ensemble.committee import Committee
 from hedgerow.ensemble.document import Arrays, Codec, Document, Expert, Pending
-from hedgerow.ensemble.fan import FanRecipe
 from hedgerow.ensemble.live import Ensemble, Waiting
 from hedgerow.experts.bank import Bank
 from hedgerow.experts.failures import Failure
@@ -36,7 +35,7 @@ def describe(ensemble: Ensemble) -> Document:
     """Return everything that an ensemble knows."""
     codec, committee = Codec(), ensemble._committee
     recipe, bank = committee.recipe, committee.pool.bank
-    levels = recipe.levels.tolist() if isinstance(recipe, FanRecipe) else None
+    levels = recipe.arguments().get("quantiles")
     limits = [it if math.isfinite(it) else None for it in (recipe.low, recipe.high)]
     by_size = itertools.groupby(ensemble._pending.values(), key=lambda waiting: waiting[2])
     return Document(
@@ -183,16 +182,11 @@ def _waiting(group: Pending, committee: Committee, codec: Codec) -> Iterator[Wai
 def untrained(ensemble: Ensemble) -> Ensemble:
     """Return a new ensemble with the same settings, and fresh copies of any models."""
     committee = ensemble._committee
-    recipe, members = committee.recipe, committee.experts
-    levels = recipe.levels.tolist() if isinstance(recipe, FanRecipe) else None
+    members = committee.experts
     return Ensemble(
         members
         and {name: it.clone() if hasattr(it, "clone") else it for name, it in members.items()},
-        recipe.rule,
-        None if levels else recipe.loss,
         features=committee.features,
-        bounds=recipe.bounds,
-        coverage=recipe.coverage,
-        quantiles=levels,
         max_pending=ensemble.max_pending,
+        **committee.recipe.arguments(),
     )

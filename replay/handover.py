@@ -43,16 +43,12 @@ def hand_over(job: Job, recipe: Recipe) -> dict[Any, Ensemble]:
 
 
 def _start(job: Job, recipe: Recipe) -> Ensemble:
-    roles, levels = job.roles, recipe.levels.tolist() if isinstance(recipe, FanRecipe) else None
+    roles = job.roles
     return Ensemble(
         None if roles.guessed else copy.deepcopy(roles.experts),
-        recipe.rule,
-        None if levels else recipe.loss,
         features=roles.features or None,
-        bounds=recipe.bounds,
-        coverage=recipe.coverage,
-        quantiles=levels,
         max_pending=len(job.outcomes),
+        **recipe.arguments(),
     )
 
 
