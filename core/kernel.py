@@ -4,6 +4,7 @@ A kernel is compiled for each kind of state that it meets, once: the result is k
 """
 
 import contextlib
+import functools
 import logging
 import threading
 from collections.abc import Callable
@@ -45,8 +46,14 @@ class Kernel:
 
     def __call__(self, *args: Any) -> Any:
         """Run, letting other threads run too. An array may be None if the kernel allows for it."""
+        return self.bound(*args)()
+
+    def bound(self, *args: Any) -> Callable[[], Any]:
+        """Compile if need be, and return a call that can be made again and again at little cost."""
         entry = self.entry(*(type(it) for it in args if isinstance(it, State)), nogil=True)
-        return entry(*map(_argument, self._parameters, args))
+        call = functools.partial(entry, *map(_argument, self._parameters, args))
+        vars(call)["pointed_to"] = args
+        return call
 
     def entry(self, *kinds: type[State], nogil: bool = False) -> Callable[..., Any]:
         """Return the bare machine code, which takes the `address` of each state and array.

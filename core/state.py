@@ -117,6 +117,7 @@ class State:
     """A view of a buffer, for `size` experts or features (padding included)."""
 
     fields: ClassVar[dict[str, Field | Part]] = {}
+    fixed_size: ClassVar[int | None] = None
     buffer: Vector
     """The whole allocation; only a state from `create` has one."""
 
@@ -143,6 +144,14 @@ class State:
             }
             _VARIANTS[key] = type(cls.__name__, (cls,), {**swapped, "__module__": cls.__module__})
         return cast(type[Self], _VARIANTS[key])
+
+    @classmethod
+    @functools.cache
+    def sized(cls, size: int) -> type[Self]:
+        """Return a subclass for one size alone. Its loops unroll; each size is compiled anew."""
+        kind = cast(type[Self], type(cls.__name__, (cls,), {"__module__": cls.__module__}))
+        kind.fixed_size = size
+        return kind
 
     @classmethod
     @functools.lru_cache(maxsize=65536)

@@ -3,14 +3,24 @@
 import math
 
 from hedgerow.core.kernel import inner
-from hedgerow.core.lanes import Indices, Vector, add_up, lanes, present, sqrt, where
+from hedgerow.core.lanes import (
+    Indices,
+    Vector,
+    add_up,
+    lanes,
+    largest,
+    maximum,
+    present,
+    sqrt,
+    where,
+)
 from hedgerow.core.losses import LIMIT, LossState
 from hedgerow.core.memory import after, vector_at
 from hedgerow.core.state import part, scalar, vector
 from hedgerow.ensemble.band import NoBand
 from hedgerow.ensemble.combiner import Combiner, Panel
 from hedgerow.ensemble.tracker import Tracker
-from hedgerow.streams.playback import Player
+from hedgerow.streams.loop import Player
 
 PREDICTION, LOSS, REGRET, OFFSET, STD, LOWER, UPPER, WEIGHTS, DEVIATIONS, TOTALS = range(10)
 """The outputs of a replay. The last three are matrices; `TOTALS` has a row for each series."""
@@ -48,11 +58,14 @@ class Engine(Player):
         return self.panel.forecasts
 
     def accepts(self) -> bool:
-        faults = 0.0
-        for k in lanes(self.size):
-            forecast = self.panel.forecasts[k]
-            faults += where((forecast < self.least) | (forecast > self.most), 1.0, 0.0)
-        return add_up(faults) == 0.0
+        return self.are_fit(self.panel.forecasts, self.size)
+
+    def are_fit(self, forecasts: Vector, count: int) -> bool:
+        """Tell whether so many forecasts are all missing, or of a size that the loss takes."""
+        highs = negated_lows = -math.inf
+        for k in lanes(count):
+            highs, negated_lows = maximum(forecasts[k], highs), maximum(-forecasts[k], negated_lows)
+        return self.least <= -largest(negated_lows) and largest(highs) <= self.most
 
     def forecast(self) -> float:
         """Combine the panel's forecasts."""

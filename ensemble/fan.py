@@ -10,13 +10,13 @@ levels. The result is then sorted, which never raises that loss.
 
 import math
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from hedgerow.core.errors import HedgerowError
-from hedgerow.core.lanes import Indices, Lanes, Vector, add_up, lanes, maximum, present, where
-from hedgerow.core.losses import Pinball
+from hedgerow.core.lanes import Indices, Vector, add_up, lanes, maximum, present, where
+from hedgerow.core.losses import Pinball, PinballState
 from hedgerow.core.memory import after
 from hedgerow.core.state import State, part, parts, scalar, vector
 from hedgerow.ensemble.combiner import TIE, Panel, Rule
@@ -25,7 +25,7 @@ from hedgerow.ensemble.recipe import Bounds, Recipe
 from hedgerow.ensemble.rules import Auto
 from hedgerow.ensemble.rules.mlewa import MLewaState
 from hedgerow.ensemble.skill import Skill
-from hedgerow.streams.playback import Player
+from hedgerow.streams.loop import Player
 
 OWN, SMOOTHED, POOLED, SKILLED, WIDENED, OFFERS = range(6)
 WIDENING = 0.5
@@ -47,6 +47,16 @@ class Level(State):
     mixed = scalar(kept=True)
     fade = scalar()
     """How much of the level below carries over in smoothing."""
+
+    def average(self, weights: Vector) -> tuple[float, float]:
+        """Return the awake experts' average, and one over the weight that they have."""
+        total = mixed = 0.0
+        for k in lanes(self.size):
+            forecast = self.engine.panel.forecasts[k]
+            total += where(present(forecast), weights[k], 0.0)
+            mixed += weights[k] * where(present(forecast), forecast, 0.0)
+        share = 1.0 / add_up(total)
+        return add_up(mixed) * share, share
 
 
 class Fan(Player):
@@ -81,22 +91,28 @@ class Fan(Player):
         return self.rows[0].forecasts
 
     def accepts(self) -> bool:
-        fit = True
-        for q in range(int(self.count)):
-            engine = self.levels[q].engine
-            for k in lanes(self.size):
-                engine.panel.forecasts[k] = self.rows[q].forecasts[k]
-            fit &= engine.accepts()
-        return fit
+        return self.levels[0].engine.are_fit(self.inputs(), int(self.count) * self.size)
 
     def forecast(self) -> None:
-        """Set each engine's prediction and weights, after `accepts`."""
+        """Set each engine's prediction and weights."""
+        self.propose()
+        self.reconcile()
+
+    def propose(self) -> None:
+        """Have each level forecast by itself. Short loops let more levels overlap."""
+        for q in range(int(self.count)):
+            panel = self.levels[q].engine.panel
+            for k in lanes(self.size):
+                panel.forecasts[k] = self.rows[q].forecasts[k]
         for q in range(int(self.count)):
             self.levels[q].engine.forecast()
+
+    def reconcile(self) -> None:
+        """Share strength between the levels, and put them in order."""
         if self.shares:
             self.smooth()
             self.judge.forecast(self.offered)
-            centre = self.average(self.levels[int(self.middle)].engine.panel, self.skill.weights)[0]
+            centre = self.levels[int(self.middle)].average(self.skill.weights)[0]
             width = 0.0
             for q in range(int(self.count)):
                 self.share(self.levels[q], centre)
@@ -106,56 +122,46 @@ class Fan(Player):
 
     def smooth(self) -> None:
         """Pass the weights up the levels and back down, fading as they go. Also pool them."""
-        count = int(self.count)
+        count, first = int(self.count), self.levels[0]
         for k in lanes(self.size):
-            carried: Lanes = 0.0
-            pooled: Lanes = 0.0
-            for q in range(count):
-                level = self.levels[q]
-                pooled += level.engine.rule.weights[k]
-                level.smoothed[k] = carried = level.fade * carried + level.engine.rule.weights[k]
-            carried = 0.0
-            for q in range(count - 1, -1, -1):
-                level = self.levels[q]
-                level.smoothed[k] += carried
-                carried = level.fade * (carried + level.engine.rule.weights[k])
-            self.pooled[k] = pooled
-
-    def average(self, panel: Panel, weights: Vector) -> tuple[float, float]:
-        """Return the awake experts' average, and one over the weight that they have."""
-        total = mixed = 0.0
-        for k in lanes(self.size):
-            awake = present(panel.forecasts[k])
-            total += where(awake, weights[k], 0.0)
-            mixed += where(awake, weights[k] * panel.forecasts[k], 0.0)
-        share = 1.0 / add_up(total)
-        return add_up(mixed) * share, share
+            self.pooled[k] = first.smoothed[k] = first.engine.rule.weights[k]
+        for q in range(1, count):
+            level, below, fade = self.levels[q], self.levels[q - 1].smoothed, self.levels[q].fade
+            for k in lanes(self.size):
+                weight = level.engine.rule.weights[k]
+                level.smoothed[k] = fade * below[k] + weight
+                self.pooled[k] += weight
+        for q in range(count - 1, 0, -1):
+            level, below, fade = self.levels[q], self.levels[q - 1].smoothed, self.levels[q].fade
+            for k in lanes(self.size):
+                # A share fade² of what went up would come down again.
+                below[k] = (1.0 - fade * fade) * below[k] + fade * level.smoothed[k]
 
     def share(self, level: Level, centre: float) -> None:
         """Replace a level's weights and prediction by the judge's mixture of the offers."""
         engine, trust, offers = level.engine, self.judge.weights, level.offers
         panel, weights = engine.panel, engine.rule.weights
-        offers[OWN] = own = engine.rule.prediction
-        near, per_near = self.average(panel, level.smoothed)
-        offers[POOLED], per_pooled = self.average(panel, self.pooled)
-        offers[SMOOTHED] = near + (engine.offset() if self.uses_skill else 0.0)
-        mixed = (
-            trust[OWN] * own + trust[SMOOTHED] * offers[SMOOTHED] + trust[POOLED] * offers[POOLED]
-        )
+        own = engine.rule.prediction
+        near, per_near = level.average(level.smoothed)
+        pooled, per_pooled = level.average(self.pooled)
+        near += engine.offset() if self.uses_skill else 0.0
+        offers[OWN], offers[SMOOTHED], offers[POOLED] = own, near, pooled
+        mixed = trust[OWN] * own + trust[SMOOTHED] * near + trust[POOLED] * pooled
         per_skilled = 0.0
         if self.uses_skill:
-            offers[SKILLED], per_skilled = self.average(panel, self.skill.weights)
+            offers[SKILLED], per_skilled = level.average(self.skill.weights)
             spread = where(present(centre), offers[SKILLED] - centre, 0.0)
             offers[WIDENED] = offers[SKILLED] + WIDENING * spread
             mixed += trust[SKILLED] * offers[SKILLED] + trust[WIDENED] * offers[WIDENED]
+            per_skilled *= trust[SKILLED] + trust[WIDENED]
         if not abs(mixed) < math.inf:  # all asleep, or signed weights that cancel
             level.mixed = math.nan
             return
         level.mixed, engine.prediction = mixed, panel.clip(mixed)
+        per_own = trust[OWN]
         per_near, per_pooled = trust[SMOOTHED] * per_near, trust[POOLED] * per_pooled
-        per_skilled *= trust[SKILLED] + trust[WIDENED]
         for k in lanes(self.size):
-            weight = trust[OWN] * weights[k] + per_near * level.smoothed[k]
+            weight = per_own * weights[k] + per_near * level.smoothed[k]
             weight += per_pooled * self.pooled[k] + per_skilled * self.skill.weights[k]
             weights[k] = where(present(panel.forecasts[k]), weight, 0.0)
 
@@ -173,6 +179,9 @@ class Fan(Player):
 
     def step(self, outputs: Indices, row: int, outcome: float) -> None:
         self.forecast()
+        self.report(outputs, row, outcome)
+
+    def report(self, outputs: Indices, row: int, outcome: float) -> None:
         count = int(self.count)
         for q in range(count):
             self.levels[q].engine.report(outputs, row * count + q, outcome)
@@ -195,7 +204,7 @@ class Fan(Player):
                     judge.instant[k] += where(abs(gap) > TIE * abs(mixed), slope * gap, 0.0)
                 if self.uses_skill:
                     self.skill.add(engine.panel, engine.loss, outcome)
-        if count:
+        if count and self.uses_skill:
             self.skill.settle(count, importance)
         if count and importance:
             self.usual_loss += 0.05 * (suffered - self.usual_loss)
@@ -222,6 +231,9 @@ class Fan(Player):
         count = int(self.count)
         for q in range(count):
             self.levels[q].engine.finish(outputs, series * count + q)
+
+
+F = TypeVar("F", bound=Fan)
 
 
 class FanRecipe(Recipe):
@@ -256,21 +268,26 @@ class FanRecipe(Recipe):
 
     def engine(self, names: Sequence[Hashable]) -> Any:
         """Return a new state with these experts enrolled."""
-        count, prior = len(self.levels), self.prior(names)
-        kind = Fan.of(rows=(Row, count, None), levels=(Level.of(engine=self.kind), count, None))
-        fan = kind.create(len(names))
-        fan.count, fan.shares = count, self.rule.learns
-        fan.uses_skill, fan.middle = (
-            isinstance(self.rule, Auto),
-            int(np.abs(self.levels - 0.5).argmin()),
-        )
+        return self.fan(Fan, self.kind, names, self.levels)
+
+    def fan(
+        self, kind: type[F], engine: type[Engine], names: Sequence[Hashable], taus: Vector
+    ) -> F:
+        """Return a new state of some kind, with an `engine` for each of `taus`."""
+        count, level_kind = len(taus), Level.of(engine=engine)
+        fan = kind.of(rows=(Row, count, None), levels=(level_kind, count, None)).create(len(names))
+        fan.count, fan.middle = count, int(np.abs(taus - 0.5).argmin())
+        fan.shares, fan.uses_skill = self.rule.learns, isinstance(self.rule, Auto)
         offers = OFFERS if fan.uses_skill else SKILLED
         fan.offered.seat(np.ones(offers))
         fan.offered.forecasts[:offers] = 0.0
         fan.judge.forgetting = 0.999
-        fades = np.exp(-np.diff(self.levels, prepend=0.0) / REACH)
-        for level, tau, fade in zip(fan.levels, self.levels, fades, strict=True):
-            self.start(level.engine)
-            level.engine.loss.tau, level.fade = tau, fade  # type: ignore[attr-defined]
-        fan.seat(prior)
+        model = level_kind.create(len(names))
+        self.start(model.engine)
+        model.engine.seat(self.prior(names))
+        loss = cast(PinballState, model.engine.loss)
+        fades = np.exp(-np.diff(taus, prepend=0.0) / REACH)
+        for level, tau, fade in zip(fan.levels, taus, fades, strict=True):
+            loss.tau, model.fade = tau, fade
+            level.learnt[:], level.ticket[:] = model.learnt, model.ticket
         return fan

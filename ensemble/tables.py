@@ -10,7 +10,8 @@ from hedgerow.core.lanes import Vector
 from hedgerow.ensemble.engine import Engine
 from hedgerow.ensemble.recipe import Recipe
 from hedgerow.streams.cells import place
-from hedgerow.streams.playback import Carry, play, play_here
+from hedgerow.streams.loop import Carry
+from hedgerow.streams.playback import play, play_here
 from hedgerow.streams.schedule import Schedule
 
 

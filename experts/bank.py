@@ -23,7 +23,8 @@ from hedgerow.experts.state import (
     learn_rows,
     predict_all,
 )
-from hedgerow.streams.playback import RejectedRowError, play
+from hedgerow.streams.loop import RejectedRowError
+from hedgerow.streams.playback import play
 from hedgerow.streams.schedule import Schedule
 from hedgerow.streams.slots import Slots
 

@@ -18,7 +18,7 @@ from hedgerow.core.lanes import (
 from hedgerow.core.losses import LIMIT
 from hedgerow.core.memory import after, given, prefetch, state_at, vector_at
 from hedgerow.core.state import State, part, vector
-from hedgerow.streams.playback import Player
+from hedgerow.streams.loop import Player
 
 REFUSED = -1
 RING = 4

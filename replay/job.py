@@ -23,8 +23,9 @@ from hedgerow.replay.pooling import play_pool
 from hedgerow.replay.roles import Roles
 from hedgerow.streams.batches import many_outcomes
 from hedgerow.streams.cells import as_numbers
+from hedgerow.streams.loop import Carry, RejectedRowError
 from hedgerow.streams.parquet import Stored
-from hedgerow.streams.playback import Carry, RejectedRowError, elsewhere
+from hedgerow.streams.playback import elsewhere
 from hedgerow.streams.schedule import Schedule
 from hedgerow.streams.timing import plan
 

@@ -13,13 +13,14 @@ from hedgerow.ensemble.combiner import Rule
 from hedgerow.ensemble.fan import FanRecipe
 from hedgerow.ensemble.recipe import Bounds, Recipe
 from hedgerow.ensemble.tables import Played, refuse_unusable
+from hedgerow.ensemble.tandem import play_levels
 from hedgerow.replay.job import Job, choose_loss, schedule_of
 from hedgerow.replay.layout import Layout
 from hedgerow.replay.result import Result
 from hedgerow.replay.roles import assign_long
 from hedgerow.streams.batches import many_outcomes
 from hedgerow.streams.cells import as_numbers
-from hedgerow.streams.playback import Packed, RejectedRowError, play
+from hedgerow.streams.loop import RejectedRowError
 from hedgerow.streams.schedule import Schedule
 
 
@@ -105,10 +106,8 @@ class QuantileResult(Result):
         tasks, (rows, count, size) = self.tasks, self.cube.shape
         series = len(tasks.schedule.starts) - 1
         played = Played.room(self.recipe, rows * count, series * count, size, weights)
-        fan = self.recipe.engine(list(tasks.forecasts))
-        play(
-            fan, Packed(self.cube.reshape(rows, -1)), tasks.outcomes, tasks.schedule, played.outputs
-        )
+        names = list(tasks.forecasts)
+        play_levels(self.recipe, names, self.cube, tasks.outcomes, tasks.schedule, played.outputs)
         totals = played.totals.reshape(series, count, 4, size).sum(axis=1)
         totals[:, 3] /= count
         return replace(played, totals=totals)

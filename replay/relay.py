@@ -16,8 +16,9 @@ from hedgerow.replay.job import Job
 from hedgerow.replay.survey import Survey
 from hedgerow.replay.tally import Tally
 from hedgerow.streams.cells import place, tidied
+from hedgerow.streams.factors import numbered
+from hedgerow.streams.loop import Carry
 from hedgerow.streams.parquet import FIRST, LAST, ROW, SERIES, renumbered
-from hedgerow.streams.playback import Carry
 
 NUMBER = "hedgerow row within its series"
 FEW_STATE_CELLS = 60_000_000
@@ -53,7 +54,7 @@ class Relay:
         return chunk.with_columns(found[SERIES].cast(pl.Int64)).drop_nulls(SERIES)
 
     def _keys_of(self, table: pl.DataFrame) -> pl.DataFrame:
-        return pl.DataFrame({str(i): table[it] for i, it in enumerate(self.survey.roles.by)})
+        return numbered([table[it] for it in self.survey.roles.by])
 
     def play(self, chunk: pl.DataFrame, weights: bool) -> tuple[Job, Played, int]:
         """Play `own_rows`. Also count the resumed rows, whose results are to be left out."""

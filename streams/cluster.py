@@ -12,8 +12,9 @@ import numpy as np
 
 from hedgerow.core.errors import HedgerowError
 from hedgerow.core.lanes import Indices, Vector
+from hedgerow.streams.loop import Packed, Player
 from hedgerow.streams.parquet import Stored
-from hedgerow.streams.playback import Packed, Player, elsewhere, on_progress, play_here
+from hedgerow.streams.playback import elsewhere, on_progress, play_here
 from hedgerow.streams.schedule import Schedule, even_cuts
 
 T = TypeVar("T")

@@ -1,24 +1,22 @@
 """Long tables: a row for each forecast, with the expert's name in a column."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from hedgerow.core.errors import HedgerowError
-from hedgerow.core.kernel import Kernel
-from hedgerow.core.lanes import Indices, Vector, padded, present
-from hedgerow.core.memory import after, given
+from hedgerow.core.lanes import Indices, Vector, padded
 from hedgerow.streams.cells import as_numbers, place
 from hedgerow.streams.factors import Factor, factorise, run_starts
+from hedgerow.streams.labels import Labels
+from hedgerow.streams.scatter import SAME_LEVEL, scatter
 
 MOST_CELLS = 1_000_000_000
 """Tasks times levels times experts. Each takes 8 bytes."""
-SAME_LEVEL = 1e-9
-DUPLICATE, NEW_LEVEL = 0, 1
+SAMPLE = 4_000
+"""Rows in which nearly every table shows all its levels."""
 
 
 @dataclass(frozen=True)
@@ -38,24 +36,25 @@ def task_table(
     """Return each task's keys and its `facts`, on which its rows that have them must agree."""
     columns = [table[key].gather(tasks.firsts) for key in keys]
     for name in facts:
-        rows = np.union1d(tasks.starts[:-1], run_starts(table.select(pl.selectors.by_name(name))))
+        rows, codes = tasks.starts[:-1], tasks.codes
+        if len(rows) < table.height:  # a value may change within a run, too
+            changes = run_starts([table[name]])
+            rows, codes = np.append(rows, changes), np.append(codes, tasks.at(changes))
         values = table[name].gather(rows)
         values = values.fill_nan(None) if values.dtype.is_float() else values
-        codes = tasks.codes[np.searchsorted(tasks.starts, rows, side="right") - 1]
-        said = pl.DataFrame({"task": codes, "value": values, "row": rows}).drop_nulls()
-        said = said.unique(["task", "value"], keep="first", maintain_order=True)
-        clash = said.filter(pl.col("task").is_duplicated()).sort("task", maintain_order=True)
-        if clash.height:
-            (_, first, row), (_, second, other) = clash.head(2).rows()
+        if values.has_nulls():
+            known = values.is_not_null().to_numpy()
+            rows, codes, values = rows[known], codes[known], values.drop_nulls()
+        firsts = np.full(len(tasks.firsts), table.height)
+        np.minimum.at(firsts, codes, rows)
+        columns.append(table[name].gather(pl.Series(firsts).replace(table.height, None)))
+        for clash in values.ne_missing(columns[-1].gather(codes)).arg_true()[:1]:
+            row, other = int(firsts[codes[clash]]), int(rows[clash])
             raise HedgerowError(
-                f"the task {describe(table, keys, row)} has two values of {name!r}: {first} in row "
-                f"{row + 1} and {second} in row {other + 1}. Correct one, or add the column that "
-                "tells them apart to `by` (--by)."
+                f"the task {describe(table, keys, row)} has two values of {name!r}: "
+                f"{table[name][row]} in row {row + 1} and {table[name][other]} in row {other + 1}. "
+                "Correct one, or add the column that tells them apart to `by` (--by)."
             )
-        every = pl.DataFrame({"task": np.arange(len(tasks.firsts))})
-        columns.append(
-            every.join(said, on="task", how="left", maintain_order="left")["value"].alias(name)
-        )
     return pl.DataFrame(columns)
 
 
@@ -73,8 +72,8 @@ class Long:
         if column.has_nulls():
             row = column.is_null().arg_true()[0]
             raise HedgerowError(f"{place(expert_column, row)}: the expert's name is missing.")
-        self._experts = factorise([column])
-        self.names: list[str] = column.gather(self._experts.firsts).cast(pl.String).to_list()
+        self._experts = Labels(column)
+        self.names = self._experts.names
 
     def pivot(
         self, keys: Sequence[str], facts: Sequence[str], chosen: Sequence[str], value_column: str,
@@ -83,43 +82,40 @@ class Long:
         """Lay out the forecasts of the `chosen` experts, in that order."""
         table, experts = self.table, self._experts
         tasks = factorise([table[key] for key in keys])
-        seat = {name: i for i, name in enumerate(chosen)}
-        seats = np.array([seat.get(name, -1) for name in self.names], dtype=np.int64)
+        seats = experts.places({name: i for i, name in enumerate(chosen)})
         values = as_numbers(table[value_column])
         taus = None if quantile_column is None else as_numbers(table[quantile_column])
-        used = (
-            None
-            if len(chosen) == len(self.names)
-            else np.repeat((seats >= 0)[experts.codes], np.diff(experts.starts))
-        )
-        for enough in (10_000, table.height):  # the first rows nearly always show every level
-            levels = None if taus is None else _levels(taus[:enough], used)
+
+        def lay_out(rows: Indices) -> tuple[Vector | None, Vector, int | None]:
+            """Take the levels that are in `rows`. Also return any row that does not fit."""
+            levels = None if taus is None else _levels(taus[rows[seats[experts.at(rows)] >= 0]])
             cube = _room(len(tasks.firsts), 1 if levels is None else len(levels), len(chosen))
-            fault = np.zeros(1, dtype=np.int64)
-            runs = tasks.starts, tasks.codes, experts.starts, experts.codes, seats
-            row = _scatter(values, table.height, *runs, taus, levels, *cube.shape[1:], cube, fault)
-            if row < 0:
-                return Pivot(task_table(table, keys, tasks, facts), levels, cube)
-            if fault[0] == DUPLICATE:
-                cell = [*keys, self.expert_column, *filter(None, [quantile_column])]
-                raise HedgerowError(
-                    f"row {row + 1} is a second forecast for {describe(table, cell, row)}. Remove "
-                    "one, or name the column that tells them apart (`by`, `quantile_column`)."
-                )
-        name = str(quantile_column)
+            return levels, cube, scatter(values, taus, tasks, experts, seats, levels, cube)
+
+        def lacks_level(row: int) -> bool:
+            return taus is not None and not (abs(levels - taus[row]) <= SAME_LEVEL).any()
+
+        levels, cube, row = lay_out(np.random.default_rng(0).integers(table.height, size=SAMPLE))
+        if row is not None and lacks_level(row):
+            levels, cube, row = lay_out(np.arange(table.height))
+        if row is None:
+            return Pivot(task_table(table, keys, tasks, facts), levels, cube)
+        if quantile_column and lacks_level(row):
+            raise HedgerowError(
+                f"{place(quantile_column, row)}: the level is {table[quantile_column][row]}; it "
+                "must be between 0 and 1. Remove the rows that are not quantiles."
+            )
+        cell = [*keys, self.expert_column, *filter(None, [quantile_column])]
         raise HedgerowError(
-            f"{place(name, row)}: the level is {table[name][row]}; it must be between 0 and 1. "
-            "Remove the rows that are not quantiles."
+            f"row {row + 1} is a second forecast for {describe(table, cell, row)}. Remove "
+            "one, or name the column that tells them apart (`by`, `quantile_column`)."
         )
 
 
-def _levels(taus: Vector, used: NDArray[np.bool_] | None) -> Vector:
-    found = np.sort(
-        pl.Series(taus if used is None else taus[used[: len(taus)]]).unique().to_numpy()
-    )
-    found = found[(found > 0) & (found < 1)]
+def _levels(taus: Vector) -> Vector:
+    found = pl.Series(taus).unique().to_numpy()
     # Teams write 0.15 as 0.15000000000000002, too.
-    return np.unique(found.round(9))
+    return np.unique(found[(found > 0) & (found < 1)].round(9))
 
 
 def _room(tasks: int, levels: int, experts: int) -> Vector:
@@ -128,39 +124,4 @@ def _room(tasks: int, levels: int, experts: int) -> Vector:
             f"{tasks:,} tasks by {levels:,} levels by {experts:,} experts is past the limit of "
             f"{MOST_CELLS:,} cells. Replay fewer series at a time."
         )
-    return np.full((tasks, levels, padded(experts)), math.nan)
-
-
-@Kernel
-def _scatter(
-    values: Vector, rows: int, task_starts: Indices, tasks: Indices, expert_starts: Indices,
-    experts: Indices, seats: Indices, taus: Vector, levels: Vector, count: int, size: int,
-    cube: Vector, fault: Indices,
-) -> int:  # fmt: skip
-    """Put each value in its cell. Return -1, or the row at `fault`."""
-    task = expert = level = row = 0
-    while row < rows:
-        task += row == task_starts[task + 1]
-        expert += row == expert_starts[expert + 1]
-        first, end = row, task_starts[task + 1]
-        row = end = end if end < expert_starts[expert + 1] else expert_starts[expert + 1]
-        if seats[experts[expert]] < 0:
-            continue
-        cells = after(cube, tasks[task] * count * size + seats[experts[expert]])
-        for i in range(first, end):
-            if not present(values[i]):
-                continue
-            if given(taus):
-                # An expert's levels tend to come in order, so the search starts from the next.
-                level += i > first
-                tried = 0
-                while level >= count or not abs(levels[level] - taus[i]) <= SAME_LEVEL:
-                    level, tried = level + 1 if level < count else 0, tried + 1
-                    if tried > count:
-                        fault[0] = NEW_LEVEL
-                        return i
-            if present(cells[level * size]):
-                fault[0] = DUPLICATE
-                return i
-            cells[level * size] = values[i]
-    return -1
+    return np.empty((tasks, levels, padded(experts)))

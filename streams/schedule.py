@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from hedgerow.core.kernel import Kernel
 from hedgerow.core.lanes import Indices, Vector, present
-from hedgerow.streams.factors import run_starts
+from hedgerow.streams.factors import numbered, run_starts
 
 GLANCE = 200_000
 
@@ -119,8 +119,7 @@ def arrange(rows: int, keys: Sequence[pl.Series], time: pl.Series | None) -> Sch
         if time is None or time.is_sorted():
             return whole
         return Schedule(whole.starts, stable_order([time]))
-    table = pl.DataFrame({str(i): key for i, key in enumerate(keys)})
-    starts = run_starts(table)
+    table, starts = numbered(keys), run_starts(keys)
     # Mingled series nearly always show in the first runs, which are far cheaper to count.
     trials = [starts[:GLANCE], starts] if len(starts) > GLANCE else [starts]
     together = all(table[it].n_unique() == len(it) for it in trials)
@@ -136,7 +135,7 @@ def _grouped(keys: pl.DataFrame) -> Schedule:
     """Sort rows stably by their keys. Text is slow to compare, so each is compared just once."""
     if all(it.is_numeric() for it in keys.dtypes):
         order = stable_order(keys.get_columns())
-        return Schedule(np.append(run_starts(keys[order]), keys.height), order)
+        return Schedule(np.append(run_starts(keys[order].get_columns()), keys.height), order)
     groups = keys.with_row_index().group_by(keys.columns).agg("index")
     rows = groups["index"].gather(stable_order([groups[name] for name in keys.columns]))
     starts = np.append(0, rows.list.len().cast(pl.Int64).cum_sum())
@@ -225,6 +224,6 @@ def _rises(values: NDArray[Any], starts: NDArray[Any], strictly: bool) -> bool:
 
 def stable_order(keys: Sequence[pl.Series]) -> Indices:
     """Return the rows as sorted by `keys`, ties staying in order."""
-    table = pl.DataFrame({str(i): key for i, key in enumerate(keys)})
+    table = numbered(keys)
     order = table.select(pl.arg_sort_by(table.columns, maintain_order=True).cast(pl.Int64))
     return order.to_series().to_numpy()

@@ -235,3 +235,8 @@ def test_bounds_hold(rule):
 def test_its_spelling_is_read_back(rule):
     assert Rule.parse(str(rule)) == rule
     assert getattr(ensemble, type(rule).__name__) is type(rule)
+
+
+def test_the_summary_has_the_weights_of_the_last_forecast(rule):
+    result = play(*stream(asleep=0.2), rule, delay=3)
+    assert result.summary().weights == result.weights.row(-1, named=True)

@@ -67,7 +67,7 @@ def _facts(thing: Any, seen: set[int]) -> Iterator[object]:
 def _contents(thing: Any) -> list[Any]:
     if isinstance(thing, type) and issubclass(thing, State):
         own = [(name, getattr(thing, name)) for name in dir(thing) if not hasattr(State, name)]
-        return [list(thing.fields), own]
+        return [list(thing.fields), thing.fixed_size, own]
     if not isinstance(thing, FunctionType) or _is_library(thing.__module__):
         return []
     names = _names(thing.__code__)

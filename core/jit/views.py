@@ -143,6 +143,8 @@ class _Attributes(templates.AttributeTemplate):  # type: ignore[misc]
 @lower_getattr_generic(View)  # type: ignore[untyped-decorator]
 def _get_field(context: Any, builder: Any, view: View, value: Any, name: str) -> Any:
     field = view.kind.fields.get(name)
+    if view.kind.fixed_size:
+        value = builder.insert_value(value, INT64(view.kind.fixed_size), 2)
     if field is None:
         return builder.extract_value(value, ["learnt", "ticket", "size"].index(name))
     size = builder.extract_value(value, 2)

@@ -25,23 +25,37 @@ class BOAState(RegretCombiner):
     rates = vector()
 
     def forecast(self, panel: Panel) -> None:
-        bests, tried_prior = -math.inf, 0.0
         for k in lanes(self.size):
-            tried = (self.rates[k] > 0.0) & (panel.prior[k] > 0.0)
-            self.weights[k] = where(tried, self.rates[k] * self.corrected[k], -math.inf)
-            bests = maximum(self.weights[k], bests)
-            tried_prior += where(tried, panel.prior[k], 0.0)
-        # So that a sleeper far in the lead cannot flush the awake to zero.
-        best = minimum(self.lead(panel, self.weights) + 500.0, largest(bests))
-        total: Lanes = 0.0
+            tried = self.rates[k] > 0.0
+            self.weights[k] = where(tried, self.rates[k] * self.corrected[k], math.inf)
+        best = self.lead(panel, self.weights)
+        if best < math.inf:
+            self.exponentiate(panel, best)
+        else:
+            self.share_with_untried(panel)
+        self.mix(panel)
+
+    def exponentiate(self, panel: Panel, best: float) -> None:
+        """Turn the scores in `weights` into weights, in any scale."""
         for k in lanes(self.size):
             odds = exp(minimum(self.weights[k] - best, 0.0))
             self.weights[k] = panel.prior[k] * self.rates[k] * odds
+
+    def share_with_untried(self, panel: Panel) -> None:
+        """Only while an untried expert is awake does the scale of the others' weights matter."""
+        bests, tried_prior = -math.inf, 0.0
+        for k in lanes(self.size):
+            tried = (self.rates[k] > 0.0) & (panel.prior[k] > 0.0)
+            self.weights[k] = where(tried, self.weights[k], -math.inf)
+            bests = maximum(self.weights[k], bests)
+            tried_prior += where(tried, panel.prior[k], 0.0)
+        self.exponentiate(panel, largest(bests))
+        total: Lanes = 0.0
+        for k in lanes(self.size):
             total += self.weights[k]
         share = add_up(tried_prior) / (add_up(total) + TINY)
         for k in lanes(self.size):
             self.weights[k] = where(self.rates[k] > 0.0, share * self.weights[k], panel.prior[k])
-        self.mix(panel)
 
     def absorb(self, panel: Panel) -> None:
         for k in lanes(self.size):

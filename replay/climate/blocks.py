@@ -14,7 +14,7 @@ from hedgerow.replay.climate.packing import pack, score, to_anomalies
 from hedgerow.streams.climate.anomalies import ENOUGH, Period, mean_of_present
 from hedgerow.streams.climate.calendars import label
 from hedgerow.streams.climate.runs import HUGE_FILL
-from hedgerow.streams.playback import Packed, play_here
+from hedgerow.streams.loop import Loop, Packed
 from hedgerow.streams.schedule import Schedule, with_arrivals
 
 
@@ -137,7 +137,7 @@ class Worker:
             schedule = with_arrivals(schedule, time, time + plan.lead, outcomes)
         played = Played.room(plan.recipe, len(outcomes), cells, size, weights=False)
         rows = Packed(forecasts.reshape(-1, size))
-        play_here(self.engine.copy(), rows, outcomes, schedule, played.outputs, threads=False)
+        Loop(self.engine.copy(), rows, outcomes, schedule, played.outputs).run()
         maps.prediction[:, *block] = played.prediction.reshape(cells, length)[:, self.spare :].T
         weights = played.totals[:, 3, : len(plan.members)].T
         maps.weight[:, *block] = np.where(weights.any(axis=0), weights, np.nan)

@@ -1,14 +1,13 @@
 """An ensemble for each cell of a grid. Blocks of cells go through the one loop, on all cores."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import numba
 import numpy as np
 
 from hedgerow.core.errors import HedgerowError, listing
 from hedgerow.core.lanes import WIDTH, Indices
+from hedgerow.core.threads import thread_count
 from hedgerow.ensemble.combiner import Rule
 from hedgerow.ensemble.recipe import Recipe
 from hedgerow.replay.climate.blocks import Maps, Plan, Worker
@@ -73,8 +72,7 @@ def fields(
     if models.chunks or observed.chunks:
         maps = lazy_maps(_play, plan, models.data, observed.data)
     else:
-        threads = min(numba.config.NUMBA_NUM_THREADS, os.cpu_count() or 1)
-        maps = _play(plan, models.values, observed.values, threads)
+        maps = _play(plan, models.values, observed.values, thread_count())
 
     import xarray
 

@@ -131,7 +131,7 @@ def test_annual_cells_equal_a_replay_of_their_tables(years):
 
 
 def test_the_input_is_neither_copied_nor_changed(monkeypatch):
-    monkeypatch.setattr(grids.os, "cpu_count", lambda: 2)
+    monkeypatch.setattr(grids, "thread_count", lambda: 2)
     models, observed = make((20, 96, 40, 40), np.float32)
     before = models.copy()
     fields(models, observed, baseline=BASELINE)

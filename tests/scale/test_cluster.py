@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 from hedgerow import experts, replay
 from hedgerow.core.errors import HedgerowError
 from hedgerow.replay.cli import app
-from hedgerow.streams import cluster, parquet, playback
+from hedgerow.streams import cluster, loop, parquet
 
 distributed = pytest.importorskip("distributed")
 
@@ -42,7 +42,7 @@ def path(tmp_path):
 def assert_runs_as_here(data, client, monkeypatch, **options):
     here = replay.run(data, "y", **options)
     with monkeypatch.context() as patched:
-        patched.delattr(playback, "_play")  # so that only the workers can have played it
+        patched.delattr(loop, "_play")  # so that only the workers can have played it
         there = replay.run(data, "y", client=client, **options)
     for table in ("steps", "forecasts", "weights"):
         assert_same(getattr(there, table), getattr(here, table))
@@ -98,7 +98,7 @@ def test_learners_and_models_that_fail(client, monkeypatch):
 def test_a_comparison(client, monkeypatch, path, by):
     options = {"rules": ["mlpol", "hedge", "mlpol:gradient=false"], "time": "t", "by": by}
     here = replay.compare(path, "y", experts=EXPERTS, **options)
-    monkeypatch.delattr(playback, "_play")
+    monkeypatch.delattr(loop, "_play")
     there = replay.compare(path, "y", experts=EXPERTS, client=client, **options)
     assert there.model_dump_json() == here.model_dump_json()
 
@@ -130,23 +130,21 @@ def test_a_worker_killed_mid_run_changes_nothing(client, path, monkeypatch, stre
     fuse.touch()
 
     def arm():
-        from hedgerow.streams import playback
+        from hedgerow.streams.loop import Loop
 
-        loop, calls = playback._play, []
+        run, calls = Loop.run, []
 
-        def fatal(*args):
-            played = loop(*args)
+        def fatal(self):
+            run(self)
             calls.append(1)
             if len(calls) == 2:  # with work done, and more under way
                 try:
                     fuse.unlink()
                 except FileNotFoundError:
-                    return played
+                    return
                 os._exit(1)
-            return played
 
-        fatal.entry = loop.entry
-        playback._play = fatal
+        Loop.run = fatal
 
     client.wait_for_workers(2)
     before = set(client.run(os.getpid).values())
@@ -162,7 +160,7 @@ def test_a_worker_killed_mid_run_changes_nothing(client, path, monkeypatch, stre
 
 def test_the_scheduler_flag(client, path, monkeypatch):
     whole, out = replay.run(path, "y", **OPTIONS), path.with_name("out.parquet")
-    monkeypatch.delattr(playback, "_play")
+    monkeypatch.delattr(loop, "_play")
     flags = "--target y --time t --by site --known-at known --rule mlpol --experts b,a,c --json"
     places = [str(path), "--out", str(out), "--scheduler", client.scheduler.address]
     done = CliRunner().invoke(app, ["replay", *places, *flags.split()])
