@@ -18,15 +18,21 @@ from numba.core.typing.templates import infer_global
 
 from hedgerow.core.jit.fingerprint import fingerprint
 from hedgerow.core.jit.inlining import OPTIONS, call_template
-from hedgerow.core.jit.views import INDICES, VECTOR, View
-from hedgerow.core.lanes import Indices, Vector
+from hedgerow.core.jit.views import INDICES, SINGLES, VECTOR, View
+from hedgerow.core.lanes import Indices, Singles, Vector
 from hedgerow.core.state import State
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 logger = logging.getLogger("hedgerow.compile")
-_TYPES = {Vector: VECTOR, Indices: INDICES, int: numba.int64, float: numba.float64}
-_DTYPES = {Vector: np.float64, Indices: np.int64}
+_TYPES = {
+    Vector: VECTOR,
+    Singles: SINGLES,
+    Indices: INDICES,
+    int: numba.int64,
+    float: numba.float64,
+}
+_DTYPES = {Vector: np.float64, Singles: np.float32, Indices: np.int64}
 _lock = threading.RLock()
 
 
@@ -99,7 +105,7 @@ class _Announcer(event.Listener):  # type: ignore[misc]
         pass
 
 
-def address(holder: State | Vector | Indices) -> int:
+def address(holder: State | Vector | Singles | Indices) -> int:
     """Return where a state's buffer, or an array, begins."""
     array = holder.buffer if isinstance(holder, State) else holder
     return array.ctypes.data

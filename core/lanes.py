@@ -22,6 +22,8 @@ from numpy.typing import NDArray
 WIDTH = 4
 
 Vector: TypeAlias = NDArray[np.float64]
+Singles: TypeAlias = NDArray[np.float32]
+"""Kernels can read these too, as float64."""
 Indices: TypeAlias = NDArray[np.int64]
 Lanes: TypeAlias = Any
 """Four numbers or truth values in compiled code, an array in Python; or one of either."""

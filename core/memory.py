@@ -2,10 +2,10 @@
 
 from typing import Any, TypeVar
 
-from hedgerow.core.lanes import Indices, Vector
+from hedgerow.core.lanes import Indices, Singles, Vector
 from hedgerow.core.state import S
 
-Array = TypeVar("Array", Vector, Indices)
+Array = TypeVar("Array", Vector, Singles, Indices)
 
 _COMPILED_ONLY = "addresses can be followed only in compiled code"
 
@@ -35,5 +35,5 @@ def with_ticket(state: S, ticket: Vector) -> S:
     return type(state)(state.learnt, ticket, state.size)
 
 
-def prefetch(array: Vector) -> None:
+def prefetch(array: Vector | Singles) -> None:
     """Hint that the start of `array` will soon be read. Any address is safe."""

@@ -20,6 +20,7 @@ from hedgerow.core.lanes import (
 from hedgerow.core.losses import Loss, LossState
 from hedgerow.core.spec import Spec
 from hedgerow.core.state import State, scalar, vector
+from hedgerow.core.vectors import copy
 
 TINY = 1e-300
 """Keeps a denominator off zero without bringing in a unit."""
@@ -55,8 +56,7 @@ class Panel(State):
         """Enrol the experts that another panel has."""
         self.count, self.log_count = other.count, other.log_count
         self.low, self.high = other.low, other.high
-        for k in lanes(self.size):
-            self.prior[k] = other.prior[k]
+        copy(other.prior, self.prior, self.size)
 
     def mean_squared_error(self, outcome: float) -> float:
         """Return that of the awake experts, taking rounding for no error."""

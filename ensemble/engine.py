@@ -3,20 +3,11 @@
 import math
 
 from hedgerow.core.kernel import inner
-from hedgerow.core.lanes import (
-    Indices,
-    Vector,
-    add_up,
-    lanes,
-    largest,
-    maximum,
-    present,
-    sqrt,
-    where,
-)
+from hedgerow.core.lanes import Indices, Vector, add_up, lanes, present, sqrt, where
 from hedgerow.core.losses import LIMIT, LossState
 from hedgerow.core.memory import after, vector_at
 from hedgerow.core.state import part, scalar, vector
+from hedgerow.core.vectors import all_within, copy
 from hedgerow.ensemble.band import NoBand
 from hedgerow.ensemble.combiner import Combiner, Panel
 from hedgerow.ensemble.tracker import Tracker
@@ -58,14 +49,7 @@ class Engine(Player):
         return self.panel.forecasts
 
     def accepts(self) -> bool:
-        return self.are_fit(self.panel.forecasts, self.size)
-
-    def are_fit(self, forecasts: Vector, count: int) -> bool:
-        """Tell whether so many forecasts are all missing, or of a size that the loss takes."""
-        highs = negated_lows = -math.inf
-        for k in lanes(count):
-            highs, negated_lows = maximum(forecasts[k], highs), maximum(-forecasts[k], negated_lows)
-        return self.least <= -largest(negated_lows) and largest(highs) <= self.most
+        return all_within(self.panel.forecasts, self.size, self.least, self.most)
 
     def forecast(self) -> float:
         """Combine the panel's forecasts."""
@@ -114,10 +98,9 @@ class Engine(Player):
         shown[0], shown[3] = self.prediction, self.offset()
         shown[1] = self.panel.clip(self.prediction - self.band.half_width)
         shown[2] = self.panel.clip(self.prediction + self.band.half_width)
-        for k in lanes(self.size):
-            after(shown, 4)[k] = self.panel.forecasts[k]
-            after(shown, 4 + self.size)[k] = self.rule.weights[k]
-            after(shown, 4 + 2 * self.size)[k] = self.deviations[k]
+        copy(self.panel.forecasts, after(shown, 4), self.size)
+        copy(self.rule.weights, after(shown, 4 + self.size), self.size)
+        copy(self.deviations, after(shown, 4 + 2 * self.size), self.size)
 
     def step(self, outputs: Indices, row: int, outcome: float) -> None:
         self.forecast()
@@ -136,11 +119,9 @@ class Engine(Player):
             vector_at(outputs[LOWER])[row] = self.panel.clip(self.prediction - self.band.half_width)
             vector_at(outputs[UPPER])[row] = self.panel.clip(self.prediction + self.band.half_width)
         if outputs[WEIGHTS]:
-            for k in lanes(self.size):
-                after(vector_at(outputs[WEIGHTS]), row * self.size)[k] = self.rule.weights[k]
+            copy(self.rule.weights, after(vector_at(outputs[WEIGHTS]), row * self.size), self.size)
         if outputs[DEVIATIONS]:
-            for k in lanes(self.size):
-                after(vector_at(outputs[DEVIATIONS]), row * self.size)[k] = self.deviations[k]
+            copy(self.deviations, after(vector_at(outputs[DEVIATIONS]), row * self.size), self.size)
 
     def finish(self, outputs: Indices, series: int) -> None:
         """Write the tracker's three vectors, then the weights of the series' last forecast."""

@@ -19,6 +19,7 @@ from hedgerow.core.lanes import Indices, Vector, add_up, lanes, maximum, present
 from hedgerow.core.losses import Pinball, PinballState
 from hedgerow.core.memory import after
 from hedgerow.core.state import State, part, parts, scalar, vector
+from hedgerow.core.vectors import all_within, copy
 from hedgerow.ensemble.combiner import TIE, Panel, Rule
 from hedgerow.ensemble.engine import Engine, shown_cells
 from hedgerow.ensemble.recipe import Bounds, Recipe
@@ -91,21 +92,20 @@ class Fan(Player):
         return self.rows[0].forecasts
 
     def accepts(self) -> bool:
-        return self.levels[0].engine.are_fit(self.inputs(), int(self.count) * self.size)
+        engine = self.levels[0].engine
+        return all_within(self.inputs(), int(self.count) * self.size, engine.least, engine.most)
 
     def forecast(self) -> None:
         """Set each engine's prediction and weights."""
-        self.propose()
-        self.reconcile()
-
-    def propose(self) -> None:
-        """Have each level forecast by itself. Short loops let more levels overlap."""
-        for q in range(int(self.count)):
-            panel = self.levels[q].engine.panel
-            for k in lanes(self.size):
-                panel.forecasts[k] = self.rows[q].forecasts[k]
+        self.deal()
         for q in range(int(self.count)):
             self.levels[q].engine.forecast()
+        self.reconcile()
+
+    def deal(self) -> None:
+        """Give each engine its row. In a loop of its own, this lets more levels overlap."""
+        for q in range(int(self.count)):
+            copy(self.rows[q].forecasts, self.levels[q].engine.panel.forecasts, self.size)
 
     def reconcile(self) -> None:
         """Share strength between the levels, and put them in order."""
@@ -179,9 +179,6 @@ class Fan(Player):
 
     def step(self, outputs: Indices, row: int, outcome: float) -> None:
         self.forecast()
-        self.report(outputs, row, outcome)
-
-    def report(self, outputs: Indices, row: int, outcome: float) -> None:
         count = int(self.count)
         for q in range(count):
             self.levels[q].engine.report(outputs, row * count + q, outcome)

@@ -14,9 +14,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import numpy as np
 
 from hedgerow.core.kernel import address
-from hedgerow.core.lanes import WIDTH, Indices, Vector, lanes
-from hedgerow.core.memory import after, vector_at
+from hedgerow.core.lanes import WIDTH, Indices, Vector
+from hedgerow.core.memory import after, prefetch, vector_at
 from hedgerow.core.threads import thread_count
+from hedgerow.core.vectors import copy
 from hedgerow.ensemble.combiner import Combiner, Panel
 from hedgerow.ensemble.engine import TOTALS
 from hedgerow.ensemble.fan import Fan, FanRecipe
@@ -30,7 +31,7 @@ STRETCH_CELLS = 125_000
 """Handed over at once: enough to dwarf the cost of Python, and few enough to stay in cache."""
 FEW_EXPERTS = 16
 """Up to here, loops are so short that a light rule gains from being compiled for its size."""
-AHEAD = 4
+AHEAD = 8
 """The stretches by which a section may lead."""
 
 
@@ -38,12 +39,12 @@ class Section(Fan):
     """Some of the levels, which learn but do not share."""
 
     def step(self, outputs: Indices, row: int, outcome: float) -> None:
-        self.propose()
+        self.deal()
         for q in range(int(self.count)):
+            self.levels[q].engine.forecast()
             rule = self.levels[q].engine.rule
             handed = after(vector_at(outputs[NEXT]), q * (self.size + WIDTH))
-            for k in lanes(self.size):
-                handed[k] = rule.weights[k]
+            copy(rule.weights, handed, self.size)
             handed[self.size] = rule.prediction
         outputs[NEXT] += outputs[STRIDE]
 
@@ -65,16 +66,23 @@ class Handed(Combiner):
 class Reconciler(Fan):
     """All the levels, which share but do not learn."""
 
+    def accepts(self) -> bool:
+        return True  # the sections have checked
+
     def step(self, outputs: Indices, row: int, outcome: float) -> None:
         for q in range(int(self.count)):
             rule = self.levels[q].engine.rule
             handed = after(vector_at(outputs[NEXT]), q * (self.size + WIDTH))
-            for k in lanes(self.size):
-                rule.weights[k] = handed[k]
+            copy(handed, rule.weights, self.size)
             rule.prediction = handed[self.size]
         outputs[NEXT] += outputs[STRIDE]
         self.forecast()
-        self.report(outputs, row, outcome)
+        count = int(self.count)
+        for q in range(count):
+            self.levels[q].engine.report(outputs, row * count + q, outcome)
+            # The next step's weights are in another core's cache, which is slow to reach.
+            for k in range(0, self.size + WIDTH, 8):
+                prefetch(after(vector_at(outputs[NEXT]), q * (self.size + WIDTH) + k))
 
 
 def play_levels(

@@ -2,7 +2,7 @@
 
 from hedgerow.core.lanes import Vector, lanes, maximum, sqrt
 from hedgerow.core.state import State, matrix, scalar, vector
-from hedgerow.experts.state import dot
+from hedgerow.core.vectors import dot
 
 
 class Belief(State):

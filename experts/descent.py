@@ -4,7 +4,7 @@ import math
 
 from hedgerow.core.lanes import Lanes, Vector, add_up, lanes, maximum, minimum, sqrt
 from hedgerow.core.state import State, scalar, vector
-from hedgerow.experts.state import dot
+from hedgerow.core.vectors import dot
 
 OPTIMIZERS = ("plain", "momentum", "adagrad", "adam", "auto")
 PLAIN, MOMENTUM, ADAGRAD, ADAM, AUTO = range(5)

@@ -7,10 +7,11 @@ from typing import Any
 from hedgerow.core.kernel import Kernel
 from hedgerow.core.lanes import Vector, add_up, lanes, present, where
 from hedgerow.core.state import part, scalar, vector
+from hedgerow.core.vectors import dot
 from hedgerow.experts.belief import Belief
 from hedgerow.experts.learner import Linear, RegressionLearner
 from hedgerow.experts.moments import MOST_GROWTH, SETTLED, Moments, within
-from hedgerow.experts.state import LearnerState, dot
+from hedgerow.experts.state import LearnerState
 
 SCALED_PRIOR = 30.0
 """A weight's prior variance times its feature's squared range, in units of the noise."""

@@ -16,9 +16,9 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from hedgerow.core.errors import HedgerowError
 from hedgerow.core.lanes import Vector, lanes, present, where
 from hedgerow.core.state import matrix, scalar
+from hedgerow.core.vectors import dot
 from hedgerow.experts.filtering import Filter, FilterState
 from hedgerow.experts.learner import validated
-from hedgerow.experts.state import dot
 
 Matrix: TypeAlias = Any
 """A square array or nested lists, in the order of `states`."""

@@ -24,10 +24,11 @@ from hedgerow.core.lanes import (
     where,
 )
 from hedgerow.core.state import State, part, parts, scalar, vector
+from hedgerow.core.vectors import dot
 from hedgerow.experts.belief import Belief
 from hedgerow.experts.learner import RegressionLearner, validated
 from hedgerow.experts.moments import Moments
-from hedgerow.experts.state import LearnerState, dot
+from hedgerow.experts.state import LearnerState
 
 NUGGET = 0.01
 """The share of the penalty that goes on the kernel's diagonal, to keep its inverse sound."""

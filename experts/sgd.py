@@ -22,12 +22,13 @@ from hedgerow.core.errors import HedgerowError
 from hedgerow.core.lanes import Vector, lanes, maximum, minimum, present, sqrt, where
 from hedgerow.core.losses import Loss, LossState
 from hedgerow.core.state import part, scalar, vector
+from hedgerow.core.vectors import dot
 from hedgerow.experts.descent import MOMENTUM, OPTIMIZERS, SCHEDULES, Descent
 from hedgerow.experts.learner import Learner, Linear, RegressionLearner, validated
 from hedgerow.experts.margins import LogOdds, margin_loss, sigmoid
 from hedgerow.experts.moments import Moments
 from hedgerow.experts.solvers import solve
-from hedgerow.experts.state import LearnerState, dot
+from hedgerow.experts.state import LearnerState
 from hedgerow.streams import batches
 
 Optimizer = Literal["plain", "momentum", "adagrad", "adam", "auto"]

@@ -3,21 +3,11 @@
 import math
 
 from hedgerow.core.kernel import Kernel, inner
-from hedgerow.core.lanes import (
-    WIDTH,
-    Indices,
-    Lanes,
-    Vector,
-    add_up,
-    lanes,
-    maximum,
-    minimum,
-    present,
-    where,
-)
+from hedgerow.core.lanes import WIDTH, Indices, Vector, lanes, maximum, minimum, present, where
 from hedgerow.core.losses import LIMIT
 from hedgerow.core.memory import after, given, prefetch, state_at, vector_at
 from hedgerow.core.state import State, part, vector
+from hedgerow.core.vectors import all_within
 from hedgerow.streams.loop import Player
 
 REFUSED = -1
@@ -40,23 +30,6 @@ class LearnerState(State):
 
 
 @inner
-def dot(left: Vector, right: Vector, size: int) -> float:
-    """Return the inner product."""
-    total: Lanes = 0.0
-    for k in lanes(size):
-        total += left[k] * right[k]
-    return add_up(total)
-
-
-@inner
-def _within_limit(x: Vector, size: int) -> bool:
-    faults = 0.0
-    for k in lanes(size):
-        faults += where(abs(x[k]) > LIMIT, 1.0, 0.0)
-    return add_up(faults) == 0.0
-
-
-@inner
 def _usable(forecast: float) -> float:
     usable: float = where(abs(forecast) <= LIMIT, forecast, math.nan)
     return usable
@@ -72,7 +45,7 @@ class Solo(Player):
         return self.features
 
     def accepts(self) -> bool:
-        return _within_limit(self.features, self.size)
+        return all_within(self.features, self.size, -LIMIT, LIMIT)
 
     def step(self, outputs: Indices, row: int, outcome: float) -> None:
         if outputs[0]:
@@ -89,7 +62,7 @@ def predict_all(
     least: float, most: float,
 ) -> int:  # fmt: skip
     """Write each forecast, clipped, or NaN if it is not finite. Count those, or give `REFUSED`."""
-    if not _within_limit(x, first.size):
+    if not all_within(x, first.size, -LIMIT, LIMIT):
         return REFUSED
     faults = 0
     for i in range(count):
@@ -108,7 +81,7 @@ def learn_all(
     importance: float,
 ) -> int:  # fmt: skip
     """Teach each learner, or none and give `REFUSED`."""
-    if not _within_limit(x, first.size):
+    if not all_within(x, first.size, -LIMIT, LIMIT):
         return REFUSED
     for i in range(count):
         state_at(first, addresses[i]).learn(x, outcome, importance)
@@ -138,7 +111,7 @@ def learn_rows(
         if turn >= 2:
             i = turn - 2
             x = after(ring, (i & (RING - 1)) * state.size)
-            if not _within_limit(x, state.size):
+            if not all_within(x, state.size, -LIMIT, LIMIT):
                 return REFUSED
             weight = importance[i] if given(importance) else 1.0
             if present(outcomes[i]) and weight > 0.0:

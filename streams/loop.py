@@ -6,13 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from hedgerow.core.kernel import Kernel, address, inner
-from hedgerow.core.lanes import Indices, Vector, lanes, present
+from hedgerow.core.lanes import Indices, Vector, present
 from hedgerow.core.memory import after, given, prefetch, vector_at, with_ticket
 from hedgerow.core.state import State, aligned
+from hedgerow.core.vectors import copy
 from hedgerow.streams.schedule import Schedule
 
 BLOCK = 64
 """Rows moved from columns into tickets at a time: enough to stream, few enough to stay in cache."""
+
+SHORT_ROW = 128
+"""The most cells in a packed row that it pays to ask for early."""
 
 DONE, UNTIL, SERIES, SPARE = range(4)
 """A loop's control cells: steps played, when to pause, the series in hand, and unused tickets."""
@@ -135,8 +139,9 @@ def _load(
     """Copy `count` steps from the columns into the tickets at `slots`."""
     if width == 0 and count == 1:
         row = after(vector_at(sources[0]), (order[start] if given(order) else start) * sources[1])
-        for k in lanes(sources[2]):
-            after(first_cell, slots[0])[k] = row[k]
+        copy(row, after(first_cell, slots[0]), sources[2])
+        for k in range(0, sources[2] if sources[2] <= SHORT_ROW else 0, 8):
+            prefetch(after(row, 4 * sources[1] + k))
     for k in range(width):
         column, stride = vector_at(sources[2 * k]), sources[2 * k + 1]
         if given(order):
@@ -157,12 +162,6 @@ def _look_ahead(sources: Indices, width: int, step: int) -> None:
         prefetch(after(vector_at(sources[2 * k]), (step + BLOCK) * sources[2 * k + 1]))
 
 
-@inner
-def _copy(source: Vector, target: Vector, cells: int) -> None:
-    for k in lanes(cells):
-        target[k] = source[k]
-
-
 @Kernel
 def _play(
     player: Player, fresh: Vector, cells: int, sources: Indices, width: int, block: int,
@@ -181,7 +180,7 @@ def _play(
         place = places[series] if given(places) else -1
         if starts[series] >= begin:
             begin = starts[series]
-            _copy(fresh if place < 0 else after(learnt, place * cells), player.learnt, cells)
+            copy(fresh if place < 0 else after(learnt, place * cells), player.learnt, cells)
         for start in range(begin, starts[series + 1], block):
             if control[DONE] >= control[UNTIL]:
                 control[SERIES], control[SPARE] = series, spare
@@ -197,7 +196,7 @@ def _play(
                 _look_ahead(sources, 0 if given(order) else width, step)
                 current = with_ticket(player, after(tickets, held[step - base]))
                 if row < resumed:
-                    _copy(after(issued, row * ticket_cells), current.ticket, ticket_cells)
+                    copy(after(issued, row * ticket_cells), current.ticket, ticket_cells)
                 elif current.accepts():
                     current.step(outputs, row, outcomes[row])
                     if step + 1 == starts[series + 1]:
@@ -206,7 +205,7 @@ def _play(
                     return False
                 berth = berths[row] if given(berths) else -1
                 if berth >= 0:
-                    _copy(current.ticket, after(awaited, berth * ticket_cells), ticket_cells)
+                    copy(current.ticket, after(awaited, berth * ticket_cells), ticket_cells)
                 if berth >= 0 or not present(outcomes[row]):
                     free[spare] = held[step - base]
                     spare += 1
@@ -221,6 +220,6 @@ def _play(
                     spare += 1
             control[DONE] += count
         if place >= 0:
-            _copy(player.learnt, after(learnt, place * cells), cells)
+            copy(player.learnt, after(learnt, place * cells), cells)
     control[SERIES] = end
     return True

@@ -27,19 +27,21 @@ from hedgerow.core import memory
 from hedgerow.core.jit.fingerprint import fingerprint
 from hedgerow.core.jit.inlining import call_template
 from hedgerow.core.jit.simd import BLOCK, DOUBLE, DOUBLES, INT64, NUMBERS, SimpleModel, define
+from hedgerow.core.lanes import WIDTH
 from hedgerow.core.state import HEADER, Field, Part, State
 
 
 class Pointer(types.Type):  # type: ignore[misc]
     """A vector of numbers, or of indices."""
 
-    def __init__(self, item: Any) -> None:
+    def __init__(self, item: Any, llvm: ir.Type) -> None:
         self.item = item
-        self.llvm = (DOUBLE if item == types.float64 else INT64).as_pointer()
+        self.llvm = llvm.as_pointer()
         super().__init__(f"pointer_to_{item}")
 
 
-VECTOR, INDICES = Pointer(types.float64), Pointer(types.int64)
+VECTOR, INDICES = Pointer(types.float64, DOUBLE), Pointer(types.int64, INT64)
+SINGLES = Pointer(types.float32, ir.FloatType())
 
 
 class Rows(types.Type):  # type: ignore[misc]
@@ -168,7 +170,7 @@ def _set_scalar(context: Any, builder: Any, typed: Any, args: Any, name: str) ->
 
 
 def _type_item(container: Any, index: Any) -> Any:
-    if container == VECTOR and index == BLOCK:
+    if container in (VECTOR, SINGLES) and index == BLOCK:
         return signature(NUMBERS, container, index)
     if not isinstance(index, types.Integer):
         return None
@@ -179,14 +181,16 @@ def _type_item(container: Any, index: Any) -> Any:
 
 def _cell(builder: Any, typed: Any, args: Any) -> Any:
     cell = _step(builder, args[0], args[1])
-    return builder.bitcast(cell, DOUBLES.as_pointer()) if typed.args[1] == BLOCK else cell
+    block = ir.VectorType(typed.args[0].llvm.pointee, WIDTH)
+    return builder.bitcast(cell, block.as_pointer()) if typed.args[1] == BLOCK else cell
 
 
 @define(
     operator.getitem, 2, lambda a, i: _type_item(a, i) if a != ROWS else None, Pointer, types.Any
 )
 def _get_item(context: Any, builder: Any, typed: Any, args: Any) -> Any:
-    return builder.load(_cell(builder, typed, args), align=8)
+    item = builder.load(_cell(builder, typed, args), align=4)
+    return builder.fpext(item, DOUBLES) if typed.args == (SINGLES, BLOCK) else item
 
 
 def _type_assignment(container: Any, index: Any, value: Any) -> Any:
@@ -262,10 +266,11 @@ def _after(context: Any, builder: Any, typed: Any, args: Any) -> Any:
     return _step(builder, *args)
 
 
-@define(memory.prefetch, 1, lambda _: signature(types.none, VECTOR))
+@define(memory.prefetch, 1, lambda pointer: signature(types.none, pointer))
 def _prefetch(context: Any, builder: Any, typed: Any, args: Any) -> Any:
     flag = ir.IntType(32)
     shape = ir.FunctionType(ir.VoidType(), [VECTOR.llvm, flag, flag, flag])
     hint = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-    builder.call(hint, [args[0], flag(0), flag(2), flag(1)])  # read, keep near, data
+    start = builder.bitcast(args[0], VECTOR.llvm)
+    builder.call(hint, [start, flag(0), flag(2), flag(1)])  # read, keep near, data
     return context.get_dummy_value()

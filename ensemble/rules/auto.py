@@ -24,6 +24,7 @@ import numpy as np
 from hedgerow.core.lanes import lanes, largest, maximum, minimum, sqrt, where
 from hedgerow.core.losses import Loss, LossState
 from hedgerow.core.state import part, parts, scalar, vector
+from hedgerow.core.vectors import copy
 from hedgerow.ensemble.combiner import TIE, Combiner, Panel, Rule
 from hedgerow.ensemble.rules.mlpol import MLpolState
 from hedgerow.ensemble.stages.blend import JUDGE_ROUNDS, Blend
@@ -84,8 +85,7 @@ class AutoState(Combiner):
             guard = self.guards[i]
             if guard.overrules(panel if i else admitted, self.prediction):
                 self.prediction = guard.prediction
-                for k in lanes(self.size):
-                    self.weights[k] = guard.weights[k]
+                copy(guard.weights, self.weights, self.size)
 
     def explain(self, blend: float) -> None:
         """Set `weights` to each expert's part in the forecast, through every stage."""

@@ -14,6 +14,7 @@ from pydantic import Field
 
 from hedgerow.core.lanes import lanes, maximum
 from hedgerow.core.state import scalar, vector
+from hedgerow.core.vectors import copy
 from hedgerow.ensemble.combiner import Forgetting, Panel, RegretCombiner, Rule
 
 
@@ -26,8 +27,7 @@ class DORMPlusState(RegretCombiner):
 
     def forecast(self, panel: Panel) -> None:
         self.heard_at_issue = self.heard
-        for k in lanes(self.size):
-            self.weights[k] = self.regrets[k]
+        copy(self.regrets, self.weights, self.size)
         self.mix(panel)
 
     def absorb(self, panel: Panel) -> None:

@@ -1,6 +1,6 @@
 """The plain mean of the awake experts: the baseline that any learning rule should beat."""
 
-from hedgerow.core.lanes import lanes
+from hedgerow.core.vectors import copy
 from hedgerow.ensemble.combiner import Combiner, Panel, Rule
 
 
@@ -8,8 +8,7 @@ class MeanState(Combiner):
     """Weighs by the prior, which is equal unless a rule says otherwise."""
 
     def forecast(self, panel: Panel) -> None:
-        for k in lanes(self.size):
-            self.weights[k] = panel.prior[k]
+        copy(panel.prior, self.weights, self.size)
         self.mix(panel)
 
 

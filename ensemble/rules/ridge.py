@@ -13,10 +13,10 @@ from pydantic import Field, PositiveFloat
 from hedgerow.core.lanes import add_up, lanes, maximum, present, where
 from hedgerow.core.losses import Loss, LossState
 from hedgerow.core.state import part, scalar, vector
+from hedgerow.core.vectors import dot
 from hedgerow.ensemble.combiner import Combiner, Panel, RuleWithPrior
 from hedgerow.ensemble.rules.mean import MeanState
 from hedgerow.experts.belief import Belief
-from hedgerow.experts.state import dot
 
 PENALTY_IN_ERRORS = 10.0
 LEAST_PENALTY = 1e-6

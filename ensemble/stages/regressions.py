@@ -4,13 +4,13 @@ from hedgerow.core.lanes import Vector, lanes, present, sqrt
 from hedgerow.core.losses import LossState
 from hedgerow.core.memory import after
 from hedgerow.core.state import State, part, parts, scalar, vector
+from hedgerow.core.vectors import dot
 from hedgerow.ensemble.combiner import TINY, Panel
 from hedgerow.ensemble.stages.history import HISTORY, History
 from hedgerow.ensemble.stages.limiter import Limiter
 from hedgerow.ensemble.stages.pace import Pace
 from hedgerow.ensemble.stages.seats import SEATS, Seats
 from hedgerow.experts.belief import Belief
-from hedgerow.experts.state import dot
 
 # Memory in rounds, then prior variances: of the constant (as a share of the noise), of a weight on
 # the history, and of a weight on an expert.

@@ -10,8 +10,8 @@ from hedgerow.core.lanes import Indices, Vector, lanes, padded
 from hedgerow.core.losses import LossState
 from hedgerow.core.memory import after
 from hedgerow.core.state import State, part, scalar, vector
+from hedgerow.core.vectors import dot
 from hedgerow.experts.solvers.problem import Problem
-from hedgerow.experts.state import dot
 
 
 class _Walk(State):

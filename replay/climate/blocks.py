@@ -83,12 +83,16 @@ class Worker:
         """Copy a block into the buffers, and refuse a fill value."""
         *row, span = block
         cells = span.stop - span.start
-        if models.flags.c_contiguous and models.dtype in (np.float32, np.float64):
+        if (
+            models.flags.c_contiguous
+            and models.flags.aligned
+            and models.dtype in (np.float32, np.float64)
+        ):
             grid = models.reshape(*models.shape[:2], -1)
             first = np.ravel_multi_index((*row, span.start), models.shape[2:])
         else:
             grid, first = np.ascontiguousarray(models[:, :, *block], np.float64), np.intp(0)
-        if not pack(grid, first, cells, self.runs, grid.dtype.type(HUGE_FILL)):
+        if pack(grid, int(first), self.runs[:cells]) >= HUGE_FILL:
             for run, name in self.owners.items():
                 self.refuse_fills(f"model {name!r}", self.runs[:cells, :, run].T, block)
         self.observed[:] = np.nan

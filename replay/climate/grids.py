@@ -18,8 +18,8 @@ from hedgerow.streams.climate.anomalies import ENOUGH, Period
 from hedgerow.streams.climate.runs import Identity, require_same_units
 from hedgerow.streams.playback import on_progress
 
-BLOCK_VALUES = 2_500_000
-"""In a block of cells: enough to dwarf the cost of Python, and 20 MB for each thread."""
+BLOCK_VALUES = 1_100_000
+"""In a block of cells: enough to dwarf the cost of Python, and few enough to stay in cache."""
 SAME_PLACE = 1e-4
 """Coordinates this close differ only by having been stored as float32."""
 

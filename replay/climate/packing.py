@@ -1,49 +1,92 @@
 """Kernels that turn a grid into rows of anomalies for an engine, by cell, step and model."""
 
-import contextlib
 import math
 from typing import Any
 
-import numba
 import numpy as np
 
-from hedgerow.core.kernel import Kernel
-from hedgerow.core.lanes import Indices, Vector, add_up, lanes, present, where
-from hedgerow.core.memory import after
+from hedgerow.core.kernel import Kernel, inner
+from hedgerow.core.lanes import (
+    WIDTH,
+    Indices,
+    Singles,
+    Vector,
+    add_up,
+    lanes,
+    largest,
+    maximum,
+    padded,
+    present,
+    where,
+)
+from hedgerow.core.memory import after, prefetch
+
+TILE_STEPS = 4
+LINE = 8
+"""Values in a line of the cache."""
 
 
-@numba.njit(nogil=True)  # type: ignore[untyped-decorator]
-def pack(grid: Any, start: int, cells: int, out: Any, limit: float) -> bool:
+def pack(grid: Vector | Singles, start: int, out: Vector) -> float:
     """Copy cells of a contiguous (model, step, cell) into the last steps of (cell, step, model).
 
-    Return whether every value was within the `limit`.
-
-    It is no `Kernel`, since those take only float64. It names nothing outside itself, so numba's
-    own cache cannot go stale.
+    Return the largest size among the values.
     """
-    models, length, _ = grid.shape
-    spare, at_once, faults = out.shape[1] - length, 8, False
-    # Reading and writing both stream if a few steps pass through a tile that stays in cache.
-    tile = np.empty(at_once * models * cells, grid.dtype)
-    for first in range(0, length, at_once):
-        steps = min(at_once, length - first)
+    cells, steps, size = out.shape
+    # Rows of an odd number of lanes do not compete for the same lines of the cache.
+    width = padded(cells) | WIDTH
+    tile = np.full((TILE_STEPS, size, width), math.nan)
+    source, target = grid.reshape(-1)[start:], out.reshape(-1)[(steps - grid.shape[1]) * size :]
+    kernel = _pack_singles if grid.dtype == np.float32 else _pack_doubles
+    return float(kernel(source, *grid.shape, target, cells, steps, size, tile, width))
+
+
+@inner
+def _pack(
+    grid: Any, models: int, length: int, area: int, out: Vector, cells: int,
+    steps: int, size: int, tile: Vector, width: int,
+) -> float:  # fmt: skip
+    """Reading and writing both stream if a few steps pass through a tile that stays in cache."""
+    worst, whole = 0.0, cells & -WIDTH
+    for first in range(0, length, TILE_STEPS):
+        count = TILE_STEPS if length - first > TILE_STEPS else length - first
         for k in range(models):
-            for step in range(steps):
-                source, target = grid[k, first + step, start:], tile[(step * models + k) * cells :]
-                for cell in range(cells):
-                    target[cell] = source[cell]
-        for i in range(steps * models * cells):
-            faults |= abs(tile[i]) >= limit
+            for step in range(count):
+                source = after(grid, (k * length + first + step) * area)
+                line = after(tile, (step * size + k) * width)
+                for cell in range(0, cells, LINE):
+                    prefetch(after(source, length * area + cell))
+                if whole:
+                    for block in lanes(whole):
+                        line[block] = source[block]
+                        worst = maximum(abs(source[block]), worst)
+                for cell in range(whole, cells):
+                    line[cell] = source[cell]
+                    worst = maximum(abs(line[cell]), worst)
         for cell in range(cells):
-            for step in range(steps):
-                column, row = tile[step * models * cells + cell :], out[cell, spare + first + step]
-                for k in range(models):
-                    row[k] = column[np.uint64(k * cells)]  # unsigned: no test for a negative index
-    return not faults
+            for step in range(count):
+                column = after(tile, step * size * width + cell)
+                row = after(out, (cell * steps + first + step) * size)
+                for k in range(0, size, WIDTH):
+                    prefetch(after(row, 2 * steps * size + k))
+                    for lane in range(WIDTH):
+                        row[k + lane] = column[(k + lane) * width]
+    return largest(worst)
 
 
-with contextlib.suppress(RuntimeError):  # no folder can be written: compile each time
-    pack.enable_caching()
+@Kernel
+def _pack_singles(
+    grid: Singles, models: int, length: int, area: int, out: Vector, cells: int, steps: int,
+    size: int, tile: Vector, width: int,
+) -> float:  # fmt: skip
+    return _pack(grid, models, length, area, out, cells, steps, size, tile, width)
+
+
+@Kernel
+def _pack_doubles(
+    grid: Vector, models: int, length: int, area: int, out: Vector, cells: int, steps: int,
+    size: int, tile: Vector, width: int,
+) -> float:  # fmt: skip
+    return _pack(grid, models, length, area, out, cells, steps, size, tile, width)
 
 
 @Kernel
@@ -59,6 +102,8 @@ def to_anomalies(
             normals[k] = 0.0
         for i in range(base_length):
             row, month = after(own, base[i] * size), months[base[i]] * size
+            for k in range(0, size, LINE):
+                prefetch(after(row, 16 * size + k))
             for k in lanes(size):
                 after(normals, month)[k] += where(present(row[k]), row[k], 0.0)
                 after(years, month)[k] += where(present(row[k]), 1.0, 0.0)
