@@ -66,8 +66,8 @@ def sqrt(value: Lanes) -> Lanes:
 
 
 def exp(value: Lanes) -> Lanes:
-    """Return e to the `value`. Compiled lanes flush to zero below exp(-600)."""
-    return np.exp(value)
+    """Return e to the `value`, but at most to 709. Compiled lanes flush to zero below -600."""
+    return np.exp(np.minimum(value, 709.0))
 
 
 def log(value: Lanes) -> Lanes:

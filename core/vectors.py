@@ -24,6 +24,10 @@ def copy(source: Vector, target: Vector, size: int) -> None:
 def all_within(values: Vector, size: int, least: float, most: float) -> bool:
     """Tell whether every value is NaN, or from `least` to `most`."""
     excess: Lanes = 0.0
+    if least == -most:  # the usual case, in half the operations
+        for k in lanes(size):
+            excess = maximum(abs(values[k]), excess)
+        return largest(excess) <= most
     for k in lanes(size):
         excess = maximum(maximum(values[k] - most, least - values[k]), excess)
     return largest(excess) == 0.0

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import Field, NonNegativeFloat, field_validator
 
 from hedgerow.core.lanes import (
+    Lanes,
     Vector,
     add_up,
     exp,
@@ -85,35 +86,43 @@ class Combiner(State):
     def learn(self, panel: Panel, loss: LossState, outcome: float, importance: float) -> None:
         """Learn from a round in which some expert was awake. Kept fields are as issued."""
 
-    def spread(self, panel: Panel, deviations: Vector) -> None:
-        """Write each expert's predictive standard deviation, if the rule has a distribution."""
+    def spread(self, panel: Panel, variances: Vector) -> None:
+        """Write each expert's predictive variance, if the rule has a distribution."""
+
+    def welcome(self, panel: Panel, newcomers: slice) -> None:
+        """Place experts that are about to be enrolled. This runs in Python."""
 
     def usual(self) -> float:
         """Return a forecast for all experts to agree on, when the weights alone are asked for."""
         return 0.5
 
-    def mix(self, panel: Panel) -> None:
+    def weight(self, panel: Panel, k: Lanes) -> Lanes:
+        """Return experts' weights, in any scale. A cheap formula here saves `mix` a pass."""
+        return self.weights[k]
+
+    def mix(self, panel: Panel) -> float:
         """Normalise `weights` over the awake experts, and average their forecasts.
 
         If they have no weight between them the prior decides, or failing that they share equally.
+        Return the weight that they had.
         """
         total = mixed = 0.0
-        for _ in range(2):
+        for attempt in range(2):
             totals = sums = 0.0
             for k in lanes(self.size):
                 awake = present(panel.forecasts[k])
-                weight = where(awake, self.weights[k], 0.0)
-                totals += weight
+                weight = panel.prior[k] + 1e-100 if attempt else self.weight(panel, k)
+                self.weights[k] = weight
+                totals += where(awake, weight, 0.0)
                 sums += where(awake, weight * panel.forecasts[k], 0.0)
             total, mixed = add_up(totals), add_up(sums)
             if total > 0.0:
                 break
-            for k in lanes(self.size):
-                self.weights[k] = where(present(panel.forecasts[k]), panel.prior[k] + 1e-100, 0.0)
         self.prediction = mixed / total if total > 0.0 else math.nan
         share = 1.0 / (total + TINY)
         for k in lanes(self.size):
             self.weights[k] = where(present(panel.forecasts[k]), self.weights[k] * share, 0.0)
+        return total
 
     def lead(self, panel: Panel, scores: Vector) -> float:
         """Return the best score of an awake expert that the prior does not rule out."""
@@ -123,23 +132,23 @@ class Combiner(State):
             best = maximum(where(eligible, scores[k], -math.inf), best)
         return largest(best)
 
-    def soften(self, panel: Panel, scores: Vector, rate: float, factors: Vector) -> float:
-        """Set `weights` to factors * exp(rate * (scores - best)), and return that best score.
+    def soften(
+        self, panel: Panel, scores: Vector, rate: float, factors: Vector
+    ) -> tuple[float, float]:
+        """Set `weights` to factors * exp(rate * (scores - best)); return best, and the awake's sum.
 
         Measuring from the best keeps the weights from all underflowing.
         """
-        best = self.lead(panel, scores)
+        best, total = self.lead(panel, scores), 0.0
         for k in lanes(self.size):
-            self.weights[k] = factors[k] * exp(minimum(rate * (scores[k] - best), 0.0))
-        return best
+            self.weights[k] = weight = factors[k] * exp(minimum(rate * (scores[k] - best), 0.0))
+            total += where(present(panel.forecasts[k]), weight, 0.0)
+        return best, add_up(total)
 
     def potential(self, panel: Panel, scores: Vector, rate: float) -> float:
         """`soften`, and return ln(sum(prior * exp(rate * scores))) / rate over the awake."""
-        best = self.soften(panel, scores, rate, panel.prior)
-        total = 0.0
-        for k in lanes(self.size):
-            total += where(present(panel.forecasts[k]), self.weights[k], 0.0)
-        return best + log(add_up(total)) / rate  # type: ignore[no-any-return]
+        best, total = self.soften(panel, scores, rate, panel.prior)
+        return best + log(total) / rate  # type: ignore[no-any-return]
 
 
 class RegretCombiner(Combiner):

@@ -32,13 +32,16 @@ class Engine(Player):
     tracker = part(Tracker)
     band = part(NoBand)
     deviations = vector(math.nan)
+    """Squared, since their roots are seldom asked for."""
     prediction = scalar(math.nan, kept=True)
     least = scalar(-LIMIT)
     most = scalar(LIMIT)
 
     def seat(self, prior: Vector) -> None:
         """Enrol an expert for each prior weight. Those enrolled already come first."""
-        self.tracker.regrets[int(self.panel.count) : len(prior)] = 0.0
+        newcomers = slice(int(self.panel.count), len(prior))
+        self.tracker.regrets[newcomers] = 0.0
+        self.rule.welcome(self.panel, newcomers)
         self.panel.seat(prior)
 
     def usual(self) -> float:
@@ -83,7 +86,7 @@ class Engine(Player):
         variance = 0.0
         for k in lanes(self.size):
             weight, gap = self.rule.weights[k], self.panel.forecasts[k] - self.rule.prediction
-            second_moment = self.deviations[k] * self.deviations[k] + gap * gap
+            second_moment = self.deviations[k] + gap * gap
             variance += where(weight > 0.0, weight * second_moment, 0.0)
         return where(present(self.prediction), sqrt(add_up(variance)), math.nan)  # type: ignore[no-any-return]
 
@@ -100,7 +103,11 @@ class Engine(Player):
         shown[2] = self.panel.clip(self.prediction + self.band.half_width)
         copy(self.panel.forecasts, after(shown, 4), self.size)
         copy(self.rule.weights, after(shown, 4 + self.size), self.size)
-        copy(self.deviations, after(shown, 4 + 2 * self.size), self.size)
+        self.write_deviations(after(shown, 4 + 2 * self.size))
+
+    def write_deviations(self, out: Vector) -> None:
+        for k in lanes(self.size):
+            out[k] = sqrt(self.deviations[k])
 
     def step(self, outputs: Indices, row: int, outcome: float) -> None:
         self.forecast()
@@ -121,7 +128,7 @@ class Engine(Player):
         if outputs[WEIGHTS]:
             copy(self.rule.weights, after(vector_at(outputs[WEIGHTS]), row * self.size), self.size)
         if outputs[DEVIATIONS]:
-            copy(self.deviations, after(vector_at(outputs[DEVIATIONS]), row * self.size), self.size)
+            self.write_deviations(after(vector_at(outputs[DEVIATIONS]), row * self.size))
 
     def finish(self, outputs: Indices, series: int) -> None:
         """Write the tracker's three vectors, then the weights of the series' last forecast."""

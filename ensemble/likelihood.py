@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import PositiveFloat
 
 from hedgerow.core.errors import HedgerowError
-from hedgerow.core.lanes import Vector, add_up, lanes, log, maximum, present, sqrt, where
+from hedgerow.core.lanes import Vector, add_up, lanes, log, maximum, present, where
 from hedgerow.core.losses import SMALLEST_PROBABILITY, Loss
 from hedgerow.core.state import scalar, vector
 from hedgerow.ensemble.combiner import Combiner, Forgetting, Panel, RuleWithPrior
@@ -33,14 +33,20 @@ class LikelihoodCombiner(Combiner):
     evidence = vector()
     """The round's log-likelihoods, up to a constant; zero for sleepers."""
 
-    def variance(self, k: Any) -> Any:
-        learnt = where(present(self.variances[k]), self.variances[k], self.typical)
-        return where(present(self.sigma), self.sigma * self.sigma, learnt)
+    def write_variances(self, out: Vector) -> None:
+        if present(self.sigma):
+            for k in lanes(self.size):
+                out[k] = self.sigma * self.sigma
+        else:
+            for k in lanes(self.size):
+                out[k] = where(present(self.variances[k]), self.variances[k], self.typical)
 
-    def spread(self, panel: Panel, deviations: Vector) -> None:
-        for k in lanes(self.size):
-            chance = panel.forecasts[k]
-            deviations[k] = sqrt(chance * (1.0 - chance) if self.bernoulli else self.variance(k))
+    def spread(self, panel: Panel, variances: Vector) -> None:
+        if self.bernoulli:
+            for k in lanes(self.size):
+                variances[k] = panel.forecasts[k] * (1.0 - panel.forecasts[k])
+        else:
+            self.write_variances(variances)
 
     def weigh_evidence(self, panel: Panel, outcome: float, importance: float) -> None:
         """Set `evidence`, and then learn the variances."""
@@ -54,27 +60,28 @@ class LikelihoodCombiner(Combiner):
         if not present(self.typical) and panel.mean_squared_error(outcome) > 0.0:
             self.typical = panel.mean_squared_error(outcome)
             self.floor = NARROWEST * self.typical
-        scaled = present(self.typical) or present(self.sigma)
+        if not (present(self.typical) or present(self.sigma)):
+            for k in lanes(self.size):
+                self.evidence[k] = 0.0
+            return
+        variances, logs, seen = self.weights, 0.0, 0.0  # the weights are spent by now
+        self.write_variances(variances)
         per_typical = 1.0 / self.typical if present(self.typical) else 1.0
-        logs = seen = 0.0
         # Two short loops overlap their divisions better than one long one.
         for k in lanes(self.size):
-            counted = present(panel.forecasts[k]) & scaled
-            self.evidence[k] = log_variance = where(
-                counted, log(self.variance(k) * per_typical), 0.0
-            )
+            awake = present(panel.forecasts[k])
+            self.evidence[k] = log_variance = where(awake, log(variances[k] * per_typical), 0.0)
             logs += log_variance
-            seen += where(counted, 1.0, 0.0)
+            seen += where(awake, 1.0, 0.0)
         for k in lanes(self.size):
-            error, variance = panel.forecasts[k] - outcome, self.variance(k)
-            counted = present(error) & scaled
-            self.evidence[k] = where(
-                counted, -0.5 * (self.evidence[k] + error * error / variance), 0.0
-            )
-            count = where(self.counts[k] == 0.0, 1.0, self.forgetting * self.counts[k]) + importance
-            moved = maximum(variance + importance * (error * error - variance) / count, self.floor)
-            self.variances[k] = where(counted, moved, self.variances[k])
-            self.counts[k] = where(counted, count, self.counts[k])
+            error, variance, count = panel.forecasts[k] - outcome, variances[k], self.counts[k]
+            surprise = where(present(error), error * error / variance, 0.0)
+            self.evidence[k] = -0.5 * (self.evidence[k] + surprise)
+            more = where(count == 0.0, 1.0, self.forgetting * count) + importance
+            moved = maximum(variance + importance * (error * error - variance) / more, self.floor)
+            # Adding zero keeps these from becoming masked stores, which some processors do slowly.
+            self.variances[k] = where(present(error), moved, self.variances[k]) + 0.0
+            self.counts[k] = where(present(error), more, count) + 0.0
         # The geometric mean, which one wild expert cannot carry far.
         self.typical *= math.exp(add_up(logs) / maximum(add_up(seen), 1.0))
 

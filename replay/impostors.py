@@ -16,7 +16,7 @@ NEVER_FORECASTS = frozenset({
 })  # fmt: skip
 FEWEST_TO_COUNT = 5
 MANY_SERIES = 3
-GLANCE = 256
+GLANCE = 64
 """Steps looked at first. Nearly every column is cleared by these."""
 
 
@@ -26,16 +26,14 @@ def refuse_non_forecasts(columns: dict[str, Vector], outcomes: Vector, schedule:
     rows, starts = schedule.rows(steps), schedule.starts
     within = ~np.isin(steps[1:], starts[: GLANCE + 1])
     moves = np.diff(np.array([column[rows] for column in columns.values()]))[:, within]
-    whole = (moves % 1 == 0).all(axis=1) & ((moves >= 0).all(axis=1) | (moves <= 0).all(axis=1))
+    one_way = (moves >= 0).all(axis=1) | (moves <= 0).all(axis=1)
+    whole = one_way & (moves == moves.round()).all(axis=1)
     still: Any = ~(np.abs(moves) > 0).any(axis=1)
     reasons = {}
     for (name, column), may_count, may_be_fixed in zip(columns.items(), whole, still, strict=True):
-        if folded(name) in NEVER_FORECASTS or folded(name).endswith("_id"):
-            reason = (
-                None if _follows(column, outcomes) else "is named like an index or a coordinate"
-            )
-        else:
-            reason = None
+        plain, reason = folded(name), None
+        if (plain in NEVER_FORECASTS or plain.endswith("_id")) and not _follows(column, outcomes):
+            reason = "is named like an index or a coordinate"
         if may_count and _counts(column, schedule) and not _follows(column, outcomes):
             reason = "is a counter"
         if may_be_fixed and _is_fixed(column, schedule):

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,6 +23,7 @@ from hedgerow.replay.pooling import play_pool
 from hedgerow.replay.roles import Roles
 from hedgerow.streams.batches import many_outcomes
 from hedgerow.streams.cells import as_numbers
+from hedgerow.streams.factors import numbered
 from hedgerow.streams.loop import Carry, RejectedRowError
 from hedgerow.streams.parquet import Stored
 from hedgerow.streams.playback import elsewhere
@@ -56,7 +57,7 @@ class Job:
         experts = copy.deepcopy(roles.experts) or default_pool(recipe.loss)
         pool = Pool(experts, recipe.least, recipe.most)
         recipe.require_prior_within(pool.names)
-        filled = _nulls_as_nan(table, pool.columns.values())
+        filled = _nulls_as_nan(table, set(pool.columns.values()))
         outside = {name: as_numbers(filled[column]) for name, column in pool.columns.items()}
         if roles.guessed:
             refuse_non_forecasts(outside, outcomes, schedule)
@@ -95,10 +96,14 @@ class Job:
         return pl.DataFrame([self.table[name].gather(firsts) for name in self.roles.by])
 
 
-def _nulls_as_nan(table: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
+def _nulls_as_nan(table: pl.DataFrame, names: set[str]) -> dict[str, pl.Series]:
     """Fill all the columns at once: several times faster than numpy's conversion of each."""
-    gappy = [it for it in set(names) if table[it].has_nulls() and table[it].dtype.is_float()]
-    return table.with_columns(pl.selectors.by_name(gappy).fill_null(math.nan)) if gappy else table
+    columns = {name: it for name, it in table.to_dict().items() if name in names}
+    gappy = {name: it for name, it in columns.items() if it.has_nulls() and it.dtype.is_float()}
+    if gappy:
+        filled = numbered(list(gappy.values())).fill_null(math.nan)
+        columns |= {name: it.alias(name) for name, it in zip(gappy, filled, strict=True)}
+    return columns
 
 
 def schedule_of(

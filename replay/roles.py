@@ -89,7 +89,8 @@ def assign(table: pl.DataFrame, layout: Layout) -> Roles:
     guessed = experts is None and features is None
     named = None
     if guessed:
-        named = {name: name for name in free if holds_numbers(table[name])}
+        series = table.to_dict()
+        named = {name: name for name in free if holds_numbers(series[name])}
     elif experts is not None:
         named = _named_experts(experts, columns, free, ignored)
     if named is not None and not named:

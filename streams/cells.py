@@ -53,8 +53,8 @@ def tidied(text: pl.Series) -> pl.Series:
 
 def holds_numbers(column: pl.Series) -> bool:
     """Tell whether a column is numeric, empty, or text of which a good part is numbers."""
-    if column.dtype != pl.String:
-        return column.dtype.is_numeric() or column.dtype == pl.Null
+    if not isinstance(dtype := column.dtype, pl.String):
+        return dtype.is_numeric() or dtype == pl.Null
     cells = tidied(column).drop_nulls()
     # Money and percentages count, so that they are refused and not passed over.
     numbers = cells.str.strip_chars("$€£% ").str.replace_all(",", "").cast(pl.Float64, strict=False)
@@ -63,6 +63,8 @@ def holds_numbers(column: pl.Series) -> bool:
 
 def as_numbers(column: pl.Series) -> Vector:
     """Return a column as floats, with NaN where it is missing, without a copy if possible."""
+    if isinstance(column.dtype, pl.Float64):
+        return np.ascontiguousarray(column.to_numpy())
     if column.dtype in (pl.String, pl.Categorical, pl.Enum):
         cells = tidied(column.cast(pl.String))
         column = cells.cast(pl.Float64, strict=False)

@@ -142,14 +142,25 @@ def _load(
         copy(row, after(first_cell, slots[0]), sources[2])
         for k in range(0, sources[2] if sources[2] <= SHORT_ROW else 0, 8):
             prefetch(after(row, 4 * sources[1] + k))
-    for k in range(width):
-        column, stride = vector_at(sources[2 * k]), sources[2 * k + 1]
-        if given(order):
+    k = 0
+    while k < width:
+        column, stride, alike = vector_at(sources[2 * k]), sources[2 * k + 1], 1
+        while alike < 4 and k + alike < width and sources[2 * (k + alike) + 1] == stride:
+            alike += 1
+        if alike == 4:  # four at a time visit each ticket a quarter as often
+            second, third = vector_at(sources[2 * k + 2]), vector_at(sources[2 * k + 4])
+            fourth = vector_at(sources[2 * k + 6])
             for i in range(count):
-                first_cell[slots[i] + k] = column[order[start + i] * stride]
+                at = (order[start + i] if given(order) else start + i) * stride
+                cells = after(first_cell, slots[i] + k)
+                cells[0], cells[1] = column[at], second[at]
+                cells[2], cells[3] = third[at], fourth[at]
+            k += 4
         else:
             for i in range(count):
-                first_cell[slots[i] + k] = column[(start + i) * stride]
+                at = (order[start + i] if given(order) else start + i) * stride
+                first_cell[slots[i] + k] = column[at]
+            k += 1
 
 
 @inner

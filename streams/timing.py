@@ -41,7 +41,7 @@ def plan(
     if time is None:
         schedule = arrange(table.height, keys, None)
         if not row_order:
-            _refuse_hidden_time(table.drop(*by, *([known_at] if known_at else [])), schedule)
+            _refuse_hidden_time(table, {*by, known_at}, schedule)
         if known_at is None and not isinstance(lag, pl.Series) and lag in (None, 0, 1):
             return schedule, outcomes
         issued = schedule.row_numbers() if row_numbers is None else row_numbers
@@ -162,9 +162,9 @@ def _ticks(times: pl.Series) -> pl.Series:
     return -(-times.to_physical() // 1000)
 
 
-def _refuse_hidden_time(table: pl.DataFrame, schedule: Schedule) -> None:
-    for name, dtype in table.schema.items():
-        options = [] if dtype.is_numeric() else dates.readings(table[name])
+def _refuse_hidden_time(table: pl.DataFrame, aside: set[str | None], schedule: Schedule) -> None:
+    for name, dtype in zip(table.columns, table.dtypes, strict=True):
+        options = [] if dtype.is_numeric() or name in aside else dates.readings(table[name])
         if options and not any(rises_strictly(it, schedule) for it in options):
             raise HedgerowError(
                 f"column {name!r} holds dates that repeat or run backwards, so taking the rows in "

@@ -223,3 +223,14 @@ def test_the_oracles_of_opera(reference):
         result.oracle("switching", it).mean_loss for it in expected["shifting"]["max_switches"]
     ]
     assert losses == pytest.approx(expected["shifting"]["mean_loss"], abs=1e-9)
+
+
+@pytest.mark.xdist_group("bma")
+def test_under_bma_joining_late_is_like_having_slept():
+    X, y = stream(120)
+    X[:60, 4], X[80:90, 0] = np.nan, np.nan
+    model, made = rules.Ensemble(rule="bma"), []
+    for t, x in enumerate(rows_of(X)):
+        made.append(model.forecast({name: it for name, it in x.items() if it == it}).value)
+        model.observe(t, y[t])
+    assert_allclose(made, predictions(play(X, y, "bma")), rtol=1e-10)

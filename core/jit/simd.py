@@ -11,6 +11,7 @@ from numba.core import cgutils, imputils
 from numba.core.typeconv import Conversion
 from numba.core.typing import signature, templates
 from numba.extending import lower_builtin, lower_cast, models, register_model
+from numpy.polynomial import Chebyshev, Polynomial
 
 from hedgerow.core import lanes as words
 from hedgerow.core.lanes import WIDTH
@@ -132,40 +133,49 @@ def _polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
     return terms[0]
 
 
+def _economised(series: list[float], terms: int, low: float, high: float) -> list[float]:
+    """Shorten a power series, folding what is cut into the rest by way of Chebyshev's."""
+    tail = Polynomial([0.0] * terms + series[terms:]).convert([low, high], Chebyshev)
+    folded = tail.truncate(terms).convert(kind=Polynomial).coef
+    return [it + float(more) for it, more in zip(series, folded, strict=False)]
+
+
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
-_LN2_HEAD = 0.693359375  # so few bits that a whole multiple of it is exact
-_LN2_TAIL = -2.1219444005469057e-4
+_LN2 = math.log(2)
+_LN2_TAIL = 2.3190468138462996e-17
+"""What the float `_LN2` falls short by."""
+_EXP_SERIES = _economised([1 / math.factorial(i) for i in range(16)], 11, -_LN2 / 2, _LN2 / 2)
+_LOG_SERIES = _economised([2 / (2 * i + 1) for i in range(14)], 7, 0.0, (3 - math.sqrt(8)) ** 2)
 
 
 def _exp(builder: Any, x: Any) -> Any:
-    """2ⁿ times a Taylor series in x - n ln 2. The C library's `exp` takes one number at a time."""
+    """2ⁿ times a series in x - n ln 2. The C library's `exp` takes one number at a time."""
     if x.type == DOUBLE:
         return _call(builder, "exp", x)
     x = _smaller(builder, _all(709.0), x)
-    shifted = _call(builder, "fmuladd", x, _all(1 / math.log(2)), _all(_ROUNDER))
-    n = builder.fsub(shifted, _all(_ROUNDER))
-    rest = _call(builder, "fmuladd", n, _all(-_LN2_HEAD), x)
-    rest = _call(builder, "fmuladd", n, _all(-_LN2_TAIL), rest)
-    series = _polynomial(builder, rest, [1 / math.factorial(i) for i in range(13)])
-    power = builder.shl(builder.add(builder.bitcast(shifted, INT64S), _all(1023)), _all(52))
-    result = builder.fmul(series, builder.bitcast(power, DOUBLES))
-    return builder.select(builder.fcmp_ordered("<", x, _all(-600.0)), _all(0.0), result)
+    shifted = _call(builder, "fmuladd", x, _all(1 / _LN2), _all(_ROUNDER + 1023))
+    n = builder.fsub(shifted, _all(_ROUNDER + 1023))
+    series = _polynomial(builder, _call(builder, "fma", n, _all(-_LN2), x), _EXP_SERIES)
+    # The scale is worked out beside the series, which is the longer chain.
+    power = builder.bitcast(builder.shl(builder.bitcast(shifted, INT64S), _all(52)), DOUBLES)
+    power = builder.fmul(power, _call(builder, "fmuladd", n, _all(-_LN2_TAIL), _all(1.0)))
+    is_tiny = builder.fcmp_ordered("<", x, _all(-600.0))
+    return builder.select(is_tiny, _all(0.0), builder.fmul(series, power))
 
 
 def _log(builder: Any, x: Any) -> Any:
     """n ln 2 plus the series of 2 artanh((m - 1) / (m + 1)), where x = 2ⁿ m and m is near 1."""
     if x.type == DOUBLE:
         return _call(builder, "log", x)
-    bits = builder.bitcast(x, INT64S)
     root_half = builder.bitcast(_all(math.sqrt(0.5)), INT64S)
-    n = builder.ashr(builder.sub(bits, root_half), _all(52))
-    m = builder.bitcast(builder.sub(bits, builder.shl(n, _all(52))), DOUBLES)
-    n = builder.bitcast(builder.add(n, builder.bitcast(_all(_ROUNDER), INT64S)), DOUBLES)
+    bits = builder.add(builder.sub(builder.bitcast(x, INT64S), root_half), _all(1024 << 52))
+    m = builder.bitcast(builder.add(builder.and_(bits, _all(2**52 - 1)), root_half), DOUBLES)
+    n = builder.or_(builder.lshr(bits, _all(52)), builder.bitcast(_all(_ROUNDER), INT64S))
+    n = builder.fsub(builder.bitcast(n, DOUBLES), _all(_ROUNDER + 1024))
     s = builder.fdiv(builder.fsub(m, _all(1.0)), builder.fadd(m, _all(1.0)))
-    series = _polynomial(builder, builder.fmul(s, s), [2 / (2 * i + 1) for i in range(10)])
-    whole = builder.fmul(builder.fsub(n, _all(_ROUNDER)), _all(math.log(2)))
-    result = _call(builder, "fmuladd", s, series, whole)
-    at_zero = builder.select(builder.fcmp_ordered("==", x, _all(0.0)), _all(-math.inf), x)
+    series = _polynomial(builder, builder.fmul(s, s), _LOG_SERIES)
+    result = _call(builder, "fmuladd", s, series, builder.fmul(n, _all(_LN2)))
+    at_zero = builder.fsub(x, _all(math.inf))  # and NaN for NaN
     return builder.select(builder.fcmp_ordered(">", x, _all(0.0)), result, at_zero)
 
 

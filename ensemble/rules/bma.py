@@ -7,7 +7,11 @@ the product to that power before each round (Raftery, Kárný and Ettler, 2010).
 mixture's log score is within ln(1 / prior[k]) of expert k's, whatever the outcomes.
 """
 
-from hedgerow.core.lanes import lanes, present, where
+import math
+
+import numpy as np
+
+from hedgerow.core.lanes import add_up, lanes, present, where
 from hedgerow.core.losses import LossState
 from hedgerow.core.state import scalar, vector
 from hedgerow.ensemble.combiner import Panel
@@ -16,7 +20,7 @@ from hedgerow.ensemble.likelihood import LikelihoodCombiner, LikelihoodRule
 
 class BMAState(LikelihoodCombiner):
     log_odds = vector()
-    """Each expert's log-likelihood less the mixture's."""
+    """Each expert's log-likelihood less the mixture's; with no forgetting, up to a constant."""
     heard = scalar()
     heard_at_issue = scalar(kept=True)
     issued_potential = scalar(kept=True)
@@ -28,10 +32,18 @@ class BMAState(LikelihoodCombiner):
 
     def learn(self, panel: Panel, loss: LossState, outcome: float, importance: float) -> None:
         self.weigh_evidence(panel, outcome, importance)
-        before = self.issued_potential
-        if self.heard > self.heard_at_issue:
-            before = self.potential(panel, self.log_odds, 1.0)
+        is_prompt, awake = self.heard == self.heard_at_issue, 0.0
         self.heard += 1.0
+        for k in lanes(self.size):
+            awake += where(present(panel.forecasts[k]), 1.0, 0.0)
+        if add_up(awake) == panel.count and self.forgetting == 1.0:
+            # The mixture's likelihood would move all alike. Any amount that stops drift will do.
+            drift = self.lead(panel, self.log_odds)
+            drift = where(drift > -math.inf, drift, 0.0)
+            for k in lanes(self.size):
+                self.log_odds[k] += importance * self.evidence[k] - drift
+            return
+        before = self.issued_potential if is_prompt else self.potential(panel, self.log_odds, 1.0)
         for k in lanes(self.size):
             self.log_odds[k] += importance * self.evidence[k]
         mixture = self.potential(panel, self.log_odds, 1.0) - before
@@ -39,6 +51,13 @@ class BMAState(LikelihoodCombiner):
         for k in lanes(self.size):
             relative = self.log_odds[k] - where(present(panel.forecasts[k]), mixture, 0.0)
             self.log_odds[k] = self.forgetting * relative
+
+    def welcome(self, panel: Panel, newcomers: slice) -> None:
+        """Start them level with the mixture."""
+        enrolled = panel.prior > 0.0
+        if self.forgetting == 1.0 and enrolled.any():
+            odds = np.log(panel.prior[enrolled]) + self.log_odds[enrolled]
+            self.log_odds[newcomers] = np.logaddexp.reduce(odds)
 
 
 class BMA(LikelihoodRule):

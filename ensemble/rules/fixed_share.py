@@ -18,15 +18,28 @@ from typing import Any
 
 from pydantic import Field, PositiveFloat
 
-from hedgerow.core.lanes import Lanes, add_up, exp, lanes, largest, log, maximum, minimum, where
+from hedgerow.core.lanes import Lanes, add_up, exp, lanes, largest, log, maximum, where
 from hedgerow.core.losses import Loss
 from hedgerow.core.state import scalar
 from hedgerow.ensemble.combiner import Panel, RuleWithPrior
 from hedgerow.ensemble.rules.hedge import HedgeState
 
+LEAST_SAFE_ALPHA = 1e-15
+"""From here up, sharing keeps weights so far from underflow that they need no precautions."""
+
 
 class FixedShareState(HedgeState):
     alpha = scalar()
+
+    def forecast(self, panel: Panel) -> None:
+        if self.alpha < LEAST_SAFE_ALPHA:
+            self.weigh(panel)
+            return
+        self.issued_rate = rate = self.rate(panel)
+        for k in lanes(self.size):
+            self.weights[k] = panel.prior[k] * exp(rate * self.regrets[k])
+        self.issued_potential = log(self.mix(panel)) / rate
+        self.keep()
 
     def absorb(self, panel: Panel) -> None:
         self.accumulate(panel)
@@ -41,7 +54,7 @@ class FixedShareState(HedgeState):
         best = largest(bests)
         total: Lanes = 0.0
         for k in lanes(self.size):
-            self.weights[k] = exp(minimum(rate * (self.regrets[k] - best), 0.0))
+            self.weights[k] = exp(rate * (self.regrets[k] - best))
             total += panel.prior[k] * self.weights[k]
         retained, per_rate = (1.0 - self.alpha) / add_up(total), 1.0 / rate
         for k in lanes(self.size):

@@ -14,10 +14,13 @@ R[k] <= S * (sqrt(T ln K) + 4/3 ln K + 2).
 Hedge: Freund and Schapire (1997). AdaHedge: de Rooij, van Erven, Grünwald and Koolen (2014).
 """
 
+import math
+
 from pydantic import PositiveFloat
 
-from hedgerow.core.lanes import Lanes, add_up, lanes, maximum, present
+from hedgerow.core.lanes import add_up, exp, lanes, largest, log, maximum, present, where
 from hedgerow.core.state import scalar, vector
+from hedgerow.core.vectors import copy
 from hedgerow.ensemble.combiner import Forgetting, Panel, RegretCombiner, RuleWithPrior
 
 NO_GAP_YET = 1e-200
@@ -44,24 +47,31 @@ class HedgeState(RegretCombiner):
         self.issued_rate = self.rate(panel)
         self.issued_potential = self.potential(panel, self.regrets, self.issued_rate)
         self.mix(panel)
-        for k in lanes(self.size):
-            self.issued_weights[k] = self.weights[k]
-            self.issued_regrets[k] = self.regrets[k]
+        self.keep()
+
+    def keep(self) -> None:
+        copy(self.weights, self.issued_weights, self.size)
+        copy(self.regrets, self.issued_regrets, self.size)
 
     def absorb(self, panel: Panel) -> None:
         self.accumulate(panel)
 
     def accumulate(self, panel: Panel) -> None:
         """Add the round's regrets and, if the rate adapts, its mixability gap."""
-        expected: Lanes = 0.0
+        bests, expected = -math.inf, 0.0
         for k in lanes(self.size):
-            self.regrets[k] = self.forgetting * self.regrets[k] + self.instant[k]
-            self.issued_regrets[k] += self.instant[k]
-            expected += self.issued_weights[k] * self.instant[k]
+            instant = self.instant[k]
+            eligible = present(panel.forecasts[k]) & (panel.prior[k] > 0.0)
+            self.regrets[k] = self.forgetting * self.regrets[k] + instant
+            score = where(eligible, self.issued_regrets[k] + instant, -math.inf)
+            self.issued_regrets[k] = score
+            bests = maximum(score, bests)
+            expected += self.issued_weights[k] * instant
         if not present(self.eta):
-            rise = (
-                self.potential(panel, self.issued_regrets, self.issued_rate) - self.issued_potential
-            )
+            best, rate, total = largest(bests), self.issued_rate, 0.0
+            for k in lanes(self.size):
+                total += panel.prior[k] * exp(rate * (self.issued_regrets[k] - best))
+            rise = best + log(add_up(total)) / rate - self.issued_potential
             gap = maximum(rise - add_up(expected), 0.0)
             self.gaps = self.forgetting * self.gap_memory * self.gaps + gap
 

@@ -10,7 +10,7 @@ the R package opera, makes the rule free of units. For a convex loss, with B0 th
 zero, R[k] <= sqrt(K * (B + V[k]) * (1 + ln(1 + T) + ln(B / B0))).
 """
 
-from hedgerow.core.lanes import lanes, largest, maximum
+from hedgerow.core.lanes import Lanes, lanes, largest, maximum
 from hedgerow.core.state import scalar, vector
 from hedgerow.ensemble.combiner import TINY, Forgetting, Panel, RegretCombiner, Rule
 
@@ -20,10 +20,10 @@ class MLpolState(RegretCombiner):
     squares = vector()
     peak = scalar()
 
+    def weight(self, panel: Panel, k: Lanes) -> Lanes:
+        return maximum(self.regrets[k], 0.0) / (self.peak + TINY + self.squares[k])
+
     def forecast(self, panel: Panel) -> None:
-        start = self.peak + TINY
-        for k in lanes(self.size):
-            self.weights[k] = maximum(self.regrets[k], 0.0) / (start + self.squares[k])
         self.mix(panel)
 
     def absorb(self, panel: Panel) -> None:
