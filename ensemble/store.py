@@ -26,6 +26,14 @@ TABLES = {
     "answers": "number INTEGER PRIMARY KEY, name BLOB UNIQUE, digest BLOB, answer BLOB",
     "refusals": "line INTEGER PRIMARY KEY, digest BLOB, answer BLOB",
 }
+SETTINGS = {
+    "trusted_schema": "OFF",
+    "locking_mode": "EXCLUSIVE",
+    "page_size": 16384,
+    "secure_delete": "OFF",  # some builds would write zeros over every spent journal
+    "synchronous": "FULL",
+    "cache_size": -32000,
+}
 
 Place: TypeAlias = str | os.PathLike[str]
 
@@ -169,10 +177,8 @@ def opened(path: Place, trust: bool = False, create: bool = True) -> Iterator[St
         with contextlib.closing(
             sqlite3.connect(file, timeout=0.5, isolation_level=None)
         ) as database:
-            database.execute("PRAGMA trusted_schema = OFF")
-            database.execute("PRAGMA locking_mode = EXCLUSIVE")
-            database.execute("PRAGMA synchronous = FULL")
-            database.execute("PRAGMA cache_size = -32000")
+            for name, value in SETTINGS.items():
+                database.execute(f"PRAGMA {name} = {value}")
             database.execute("BEGIN EXCLUSIVE" if create else "BEGIN")
             yield Store(database, trust)
     except (sqlite3.Error, DamageError, UnicodeDecodeError) as error:

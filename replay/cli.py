@@ -1,5 +1,6 @@
 """The `hedgerow` command. Heavy imports wait until a command runs, so that help is instant."""
 
+import gc
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -29,6 +30,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def main() -> None:
+    """Run the command that this process was started for."""
+    # Each collection would walk all of numba's objects, and so would the one at exit.
+    gc.set_threshold(200_000)
+    try:
+        app()
+    finally:
+        gc.freeze()
 
 
 @app.command()

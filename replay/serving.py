@@ -1,6 +1,5 @@
 """`hedgerow run`: events on standard input, answers on standard output, state in a file."""
 
-import gc
 import sys
 from pathlib import Path
 from typing import Any
@@ -26,9 +25,6 @@ def serve(path: Path, settings: dict[str, Any], trust: bool) -> str:
         _require_same(store, path, wanted, settings)
         store.commit()
         store.series(UNKEYED).peek({})  # compile now, not while the first event waits
-        # Batches make many short-lived objects, and each collection would walk all of numba's.
-        gc.freeze()
-        gc.set_threshold(100_000)
         desk, expired = Desk(store), store.expired
         for lines in batches(sys.stdin.fileno()):
             sys.stdout.buffer.write(desk.answer(lines))

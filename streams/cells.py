@@ -48,7 +48,12 @@ def tidied(text: pl.Series) -> pl.Series:
     """Strip spaces, and turn the usual spellings of a missing value into null."""
     cell = pl.first().str.strip_chars()
     kept = pl.when(~cell.str.to_lowercase().is_in(MISSING)).then(cell)
-    return text.to_frame().select(kept).to_series()
+    return _mapped(text, kept)
+
+
+def _mapped(column: pl.Series, expression: pl.Expr) -> pl.Series:
+    """Work out an expression on every core, which polars does for one column only if it streams."""
+    return column.to_frame().lazy().select(expression).collect(engine="streaming").to_series()
 
 
 def holds_numbers(column: pl.Series) -> bool:
@@ -103,6 +108,8 @@ def _mixed(numbers: pl.Series, cells: pl.Series) -> pl.Series:
 
 
 def _numbers(cells: pl.Series, decimal: str) -> pl.Series:
+    if decimal == "." and (plain := cells.cast(pl.Float64, strict=False)).count() == cells.count():
+        return plain
     pattern, thousands = (_WITH_POINT, ",") if decimal == "." else (_WITH_COMMA, ".")
     cell = pl.first().str.replace("−", "-", literal=True)
     cell = (
@@ -112,7 +119,7 @@ def _numbers(cells: pl.Series, decimal: str) -> pl.Series:
     )
     respelt = cell.str.replace_all(thousands, "", literal=True).str.replace(",", ".", literal=True)
     number = pl.when(cell.str.contains(pattern)).then(respelt).otherwise(cell)
-    return cells.to_frame().select(number.cast(pl.Float64, strict=False)).to_series()
+    return _mapped(cells, number.cast(pl.Float64, strict=False))
 
 
 def _decimal_mark(columns: list[pl.Series], separator: str) -> str:

@@ -15,6 +15,12 @@ _YEAR_LAST = [
 _CLOCKS = [
     "", " %H:%M:%S%.f", " %H:%M", " %H:%M:%S%.f%#z", " %H:%M%#z", " %I:%M:%S %p", " %I:%M %p",
 ]  # fmt: skip
+# Most files are written by programs, in one of these. They need none of the work below.
+_ISO = {
+    r"\d{4}-\d\d-\d\d": "%Y-%m-%d",
+    r"\d{4}-\d\d-\d\dT[\d:.]{8,}": "%Y-%m-%dT%H:%M:%S%.f",
+    r"\d{4}-\d\d-\d\d [\d:.]{8,}": "%Y-%m-%d %H:%M:%S%.f",
+}
 # Periods become their first day, and near misses become ISO 8601.
 _RESPELLINGS = [
     (r"(\d)(T|, | +)(\d\d?:)", "${1} ${3}"),
@@ -79,6 +85,11 @@ def _attempts(text: pl.Series) -> list[pl.Series]:
     first = next((i for i, it in enumerate(known[:5]) if _DATE_LIKE.search(it)), None)
     if first is None:
         return []
+    for shape, spelling in _ISO.items():
+        if re.fullmatch(shape, known[0]):
+            read = _strictly_as(text, spelling)
+            if read.count() == len(known):
+                return [read]
     spellings = known[first:].unique(maintain_order=True)
     respelt = spellings
     for pattern, replacement in _RESPELLINGS:

@@ -39,7 +39,7 @@ def read_delimited(
     table = _without_empty_rows(table)
     if table.is_empty():
         raise HedgerowError("there is a header but there are no rows.")
-    overflow = table[:, -1].str.strip_chars().fill_null("") != ""
+    overflow = ~_are_blank(table[:, -1])
     if not overflow.any():
         table = table[:, :-1]
     elif _has_row_names(table, overflow):
@@ -54,11 +54,15 @@ def read_delimited(
     return cells.typed(table, separator, decimal, [it for it in names if folded(it) in folded_keys])
 
 
+def _are_blank(column: pl.Series) -> pl.Series:
+    return column.str.strip_chars().fill_null("") == ""
+
+
 def _without_empty_rows(table: pl.DataFrame) -> pl.DataFrame:
-    rows = np.arange(table.height)
-    for column in table:  # the first column or two clear nearly every row
-        rows = rows[(column.gather(rows).str.strip_chars().fill_null("") == "").to_numpy()]
-    return table[1:] if len(rows) == 1 else table.filter(~np.isin(np.arange(table.height), rows))
+    rows = _are_blank(table[:, 0]).arg_true()
+    for column in table[:, 1:]:  # the first column or two clear nearly every row
+        rows = rows.filter(_are_blank(column.gather(rows)))
+    return table[1:] if len(rows) == 1 else table[np.delete(np.arange(table.height), rows)]
 
 
 def _named(table: pl.DataFrame, names: list[str]) -> Iterator[pl.Series]:
