@@ -1,7 +1,8 @@
 """Combining: the rules, the event-driven `Ensemble`, and the river estimators."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from hedgerow.core.lazy import loader
 from hedgerow.ensemble.classifier import Classifier as Classifier
 from hedgerow.ensemble.combiner import Rule as Rule
 from hedgerow.ensemble.forecast import Forecast as Forecast
@@ -13,11 +14,5 @@ from hedgerow.ensemble.rules import *  # noqa: F403
 if TYPE_CHECKING:
     from hedgerow.ensemble.forecaster import Forecaster as Forecaster
 
-
-def __getattr__(name: str) -> Any:
-    if name != "Forecaster":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    # Its base class brings in much of river, which takes a second.
-    from hedgerow.ensemble.forecaster import Forecaster
-
-    return Forecaster
+# Its base class brings in much of river, which takes a second.
+__getattr__ = loader(__name__, {"Forecaster": "forecaster"})

@@ -11,9 +11,10 @@ from river import base
 from hedgerow.core.errors import HedgerowError
 from hedgerow.core.losses import Loss
 from hedgerow.ensemble.combiner import Rule
-from hedgerow.ensemble.committee import Committee, Tracked
-from hedgerow.ensemble.estimator import OfExperts, learn_at_once, listed
+from hedgerow.ensemble.committee import Committee
+from hedgerow.ensemble.estimator import OfExperts, listed
 from hedgerow.ensemble.recipe import Recipe
+from hedgerow.ensemble.tracked import Tracked
 from hedgerow.experts.logistic import Logistic, is_binary
 from hedgerow.experts.models import Model, chance_of_true
 from hedgerow.experts.pool import Experts, restricted, without_gaps
@@ -91,7 +92,7 @@ class Classifier(OfExperts, Tracked, base.Classifier):
         if label is None:
             return
         if is_binary(label) and self._is_plain(x):
-            learn_at_once(committee, x, float(bool(label)), importance)
+            committee.learn_at_once(x, float(bool(label)), importance)
         else:
             self._learn_from_opinions(x, label, importance)
         self._labels[label] = None

@@ -10,34 +10,18 @@ import numpy as np
 import polars as pl
 
 from hedgerow.core.errors import HedgerowError
-from hedgerow.core.kernel import Kernel, address
 from hedgerow.core.lanes import Vector
-from hedgerow.ensemble.engine import Engine, shown_cells
 from hedgerow.ensemble.forecast import Forecast
 from hedgerow.ensemble.recipe import Recipe
 from hedgerow.ensemble.tables import play_columns, refuse_unusable
 from hedgerow.ensemble.tracker import Standings
+from hedgerow.ensemble.wiring import REFUSED, Wiring
 from hedgerow.experts.defaults import default_pool
-from hedgerow.experts.failures import Failure
 from hedgerow.experts.pool import Experts, Pool, by_name, restricted
 from hedgerow.streams import batches
 from hedgerow.streams.cells import as_numbers
 from hedgerow.streams.schedule import Schedule
 from hedgerow.streams.slots import Slots, as_number
-
-REFUSED = math.inf
-
-
-@Kernel
-def _forecast(engine: Engine, shown: Vector) -> float:
-    return engine.issue(shown) if engine.accepts() else REFUSED
-
-
-@Kernel
-def _observe(engine: Engine, outcome: float, importance: float, scored: int) -> float:
-    loss = engine.score(outcome) if scored else math.nan
-    engine.learn(outcome, importance)
-    return loss
 
 
 class Committee:
@@ -67,7 +51,7 @@ class Committee:
         self.engine: Any = recipe.engine(self.names)
 
     @functools.cached_property
-    def wiring(self) -> "Wiring":
+    def wiring(self) -> Wiring:
         """Views of the engine, and kernels bound to it."""
         return Wiring(self.engine, 1)
 
@@ -130,10 +114,18 @@ class Committee:
         columns += self.pool.play(pl.DataFrame(seen), keys, outcomes, schedule, importance)
         return play_columns(recipe, host.engine, columns, outcomes, schedule, importance).prediction
 
-    def observe(self, x: Mapping[Any, Any], outcome: float, importance: float) -> float:
-        """Score and learn from the forecast in the ticket, which was made for `x`."""
+    def learn_at_once(self, x: Mapping[Any, Any], outcome: float, importance: float) -> None:
+        """Score the forecast that would be made for `x` now, and learn from it."""
+        self.forecast(x, True)
+        if not math.isnan(outcome):
+            self.observe(x, outcome, importance, True)
+
+    def observe(
+        self, x: Mapping[Any, Any], outcome: float, importance: float, latest: bool = False
+    ) -> float:
+        """Score and learn from the forecast in the ticket: that for `x`, and maybe the `latest`."""
         if self.has_models and importance:
-            self.pool.learn(restricted(x, self.features), outcome, importance)
+            self.pool.learn(restricted(x, self.features), outcome, importance, latest)
         loss: float = self.wiring.observe(outcome, importance, 1)
         return loss
 
@@ -172,54 +164,3 @@ class Committee:
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "wiring"}
-
-
-class Wiring:
-    """What a round needs of an engine, looked up once."""
-
-    def __init__(self, engine: Any, levels: int) -> None:
-        self.engine = engine  # the addresses below point into it
-        self.inputs: Vector = engine.inputs()
-        self.start = address(self.inputs)
-        self.cells: Any = self.inputs.data
-        self.ticket: Any = engine.ticket.data.cast("B")
-        self.shown = np.zeros(levels * shown_cells(engine.size))
-        issue = _forecast.entry(type(engine))
-        self.forecast = functools.partial(issue, address(engine), address(self.shown))
-        self.observe = functools.partial(_observe.entry(type(engine)), address(engine))
-
-
-class Tracked:
-    """What can be read of a committee at any time."""
-
-    _committee: Committee
-
-    @property
-    def recipe(self) -> Recipe:
-        """The rule, the loss and the bounds in use."""
-        return self._committee.recipe
-
-    @property
-    def weights(self) -> dict[Any, Any]:
-        """Each expert's weight in the next forecast, should they all be awake."""
-        return self._committee.weights()
-
-    @property
-    def standings(self) -> Standings:
-        """The total loss of the ensemble and of each expert, and the regret against each."""
-        return self._committee.standings()
-
-    @property
-    def regret(self) -> float:
-        """The largest regret against any one expert, over the rounds in which it was awake."""
-        return self.standings.regret
-
-    @property
-    def best_expert(self) -> Hashable | None:
-        """The expert against which regret is largest; None until a forecast has been scored."""
-        return self.standings.best_expert
-
-    @property
-    def failures(self) -> dict[str, Failure]:
-        """The models that have raised or given no usable number."""
-        return dict(self._committee.pool.failures)

@@ -1,14 +1,11 @@
 """What the river estimators share: they hold other models, which a clone must not inherit."""
 
-import math
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from river import base
 
-from hedgerow.ensemble.committee import Committee
 from hedgerow.experts.learner import Compiled
-from hedgerow.experts.pool import restricted
 
 
 class OfExperts(Compiled):
@@ -35,17 +32,6 @@ def listed(items: Any) -> Any:
     """Make a list of a generator, or of a dict's keys, which could not be cloned or pickled."""
     is_loose = isinstance(items, Iterable) and not isinstance(items, str | list | Mapping)
     return list(items) if is_loose else items
-
-
-def learn_at_once(
-    committee: Committee, x: Mapping[Any, Any], outcome: float, importance: float
-) -> None:
-    """Score the forecast that would be made for `x` now, and learn from it."""
-    committee.forecast(x, True)
-    if not math.isnan(outcome):
-        if committee.has_models and importance:
-            committee.pool.learn(restricted(x, committee.features), outcome, importance, True)
-        committee.wiring.observe(outcome, importance, 1)
 
 
 def _fresh(expert: Any) -> Any:

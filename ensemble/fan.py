@@ -9,30 +9,19 @@ levels. The result is then sorted, which never raises that loss.
 """
 
 import math
-from collections.abc import Hashable, Sequence
-from typing import Any, TypeVar, cast
 
-import numpy as np
-
-from hedgerow.core.errors import HedgerowError
 from hedgerow.core.lanes import Indices, Vector, add_up, lanes, maximum, present, where
-from hedgerow.core.losses import Pinball, PinballState
 from hedgerow.core.memory import after
 from hedgerow.core.state import State, part, parts, scalar, vector
 from hedgerow.core.vectors import all_within, copy
-from hedgerow.ensemble.combiner import TIE, Panel, Rule
+from hedgerow.ensemble.combiner import TIE, Panel
 from hedgerow.ensemble.engine import Engine, shown_cells
-from hedgerow.ensemble.recipe import Bounds, Recipe
-from hedgerow.ensemble.rules import Auto
 from hedgerow.ensemble.rules.mlewa import MLewaState
 from hedgerow.ensemble.skill import Skill
 from hedgerow.streams.loop import Player
 
 OWN, SMOOTHED, POOLED, SKILLED, WIDENED, OFFERS = range(6)
 WIDENING = 0.5
-MOST_LEVELS = 1_000
-REACH = 0.1
-"""The distance between levels over which smoothing fades by a factor of e."""
 
 
 class Row(State):
@@ -228,63 +217,3 @@ class Fan(Player):
         count = int(self.count)
         for q in range(count):
             self.levels[q].engine.finish(outputs, series * count + q)
-
-
-F = TypeVar("F", bound=Fan)
-
-
-class FanRecipe(Recipe):
-    """A rule, levels and bounds that have been checked together."""
-
-    def __init__(
-        self, rule: Rule | str | None, levels: Sequence[float], bounds: Bounds | None
-    ) -> None:
-        super().__init__(rule, Pinball(), bounds)
-        try:
-            self.levels = np.sort(np.array(levels, dtype=np.float64).ravel())
-        except (TypeError, ValueError):
-            raise HedgerowError(f"quantiles={levels!r}: give numbers between 0 and 1.") from None
-        inside = 0 < len(self.levels) <= MOST_LEVELS and self.levels[0] > 0 and self.levels[-1] < 1
-        if not inside or not np.diff(self.levels).all():
-            raise HedgerowError(
-                f"the quantile levels are {self.levels[:8].tolist()}; there must be 1 to "
-                f"{MOST_LEVELS:,} of them, all different, and each between 0 and 1."
-            )
-        if self.rule.has_distribution:
-            raise HedgerowError(
-                f"rule {self.rule.name!r} weighs by likelihood, which a quantile does not have. "
-                "Choose a rule that learns from the loss, such as 'auto' or 'boa'."
-            )
-        self.has_offset = True
-
-    def under(self, rule: Rule | str) -> "FanRecipe":
-        return FanRecipe(rule, self.levels.tolist(), self.bounds)
-
-    def arguments(self) -> dict[str, Any]:
-        return {"rule": self.rule, "quantiles": self.levels.tolist(), "bounds": self.bounds}
-
-    def engine(self, names: Sequence[Hashable]) -> Any:
-        """Return a new state with these experts enrolled."""
-        return self.fan(Fan, self.kind, names, self.levels)
-
-    def fan(
-        self, kind: type[F], engine: type[Engine], names: Sequence[Hashable], taus: Vector
-    ) -> F:
-        """Return a new state of some kind, with an `engine` for each of `taus`."""
-        count, level_kind = len(taus), Level.of(engine=engine)
-        fan = kind.of(rows=(Row, count, None), levels=(level_kind, count, None)).create(len(names))
-        fan.count, fan.middle = count, int(np.abs(taus - 0.5).argmin())
-        fan.shares, fan.uses_skill = self.rule.learns, isinstance(self.rule, Auto)
-        offers = OFFERS if fan.uses_skill else SKILLED
-        fan.offered.seat(np.ones(offers))
-        fan.offered.forecasts[:offers] = 0.0
-        fan.judge.forgetting = 0.999
-        model = level_kind.create(len(names))
-        self.start(model.engine)
-        model.engine.seat(self.prior(names))
-        loss = cast(PinballState, model.engine.loss)
-        fades = np.exp(-np.diff(taus, prepend=0.0) / REACH)
-        for level, tau, fade in zip(fan.levels, taus, fades, strict=True):
-            loss.tau, model.fade = tau, fade
-            level.learnt[:], level.ticket[:] = model.learnt, model.ticket
-        return fan

@@ -10,11 +10,12 @@ from typing import Any, TypeAlias
 from hedgerow.core.errors import HedgerowError
 from hedgerow.core.losses import Loss
 from hedgerow.ensemble.combiner import Rule
-from hedgerow.ensemble.committee import Committee, Tracked
-from hedgerow.ensemble.fan import FanRecipe
+from hedgerow.ensemble.committee import Committee
+from hedgerow.ensemble.fan_recipe import FanRecipe
 from hedgerow.ensemble.forecast import Forecast, Score
 from hedgerow.ensemble.quantiles import QuantileCommittee
 from hedgerow.ensemble.recipe import Bounds, Recipe
+from hedgerow.ensemble.tracked import Tracked
 from hedgerow.experts.pool import Experts
 from hedgerow.streams.batches import one_outcome, one_weight
 from hedgerow.streams.messages import ForecastEvent, OutcomeEvent, as_event

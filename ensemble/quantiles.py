@@ -10,10 +10,11 @@ import numpy as np
 from hedgerow.core.errors import HedgerowError
 from hedgerow.core.lanes import Vector
 from hedgerow.core.losses import LIMIT
-from hedgerow.ensemble.committee import Committee, Wiring
-from hedgerow.ensemble.fan import FanRecipe
+from hedgerow.ensemble.committee import Committee
+from hedgerow.ensemble.fan_recipe import FanRecipe
 from hedgerow.ensemble.forecast import QuantileForecast
 from hedgerow.ensemble.tracker import Standings
+from hedgerow.ensemble.wiring import Wiring
 from hedgerow.experts.pool import Experts
 from hedgerow.streams.slots import as_number
 

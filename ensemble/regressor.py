@@ -9,9 +9,10 @@ from river import base
 
 from hedgerow.core.losses import Loss
 from hedgerow.ensemble.combiner import Rule
-from hedgerow.ensemble.committee import Committee, Tracked
-from hedgerow.ensemble.estimator import OfExperts, learn_at_once, listed
+from hedgerow.ensemble.committee import Committee
+from hedgerow.ensemble.estimator import OfExperts, listed
 from hedgerow.ensemble.recipe import Bounds, Recipe
+from hedgerow.ensemble.tracked import Tracked
 from hedgerow.experts.pool import Experts
 from hedgerow.streams.batches import like, one_outcome, one_weight
 
@@ -49,7 +50,7 @@ class Regressor(OfExperts, Tracked, base.Regressor):
     def learn_one(self, x: dict[Any, Any], y: Any, w: float = 1.0) -> None:
         """Learn from a row of weight `w`. A missing `y` teaches nothing."""
         committee = self._committee
-        learn_at_once(committee, x, one_outcome(y, committee.recipe.loss), one_weight(w))
+        committee.learn_at_once(x, one_outcome(y, committee.recipe.loss), one_weight(w))
 
     def predict_many(self, X: Any) -> Any:
         """Forecast each row, learning nothing."""

@@ -15,9 +15,10 @@ from hedgerow.core.kernel import address
 from hedgerow.core.lanes import Vector, padded
 from hedgerow.core.spec import Spec
 from hedgerow.core.state import State
+from hedgerow.ensemble.codec import Codec
 from hedgerow.ensemble.combiner import Rule
 from hedgerow.ensemble.committee import Committee
-from hedgerow.ensemble.document import Arrays, Codec, Document, Expert, Pending
+from hedgerow.ensemble.document import Arrays, Document, Expert, Pending
 from hedgerow.ensemble.live import Ensemble, Waiting
 from hedgerow.experts.bank import Bank
 from hedgerow.experts.failures import Failure

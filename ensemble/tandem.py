@@ -20,7 +20,8 @@ from hedgerow.core.threads import thread_count
 from hedgerow.core.vectors import copy
 from hedgerow.ensemble.combiner import Combiner, Panel
 from hedgerow.ensemble.engine import TOTALS
-from hedgerow.ensemble.fan import Fan, FanRecipe
+from hedgerow.ensemble.fan import Fan
+from hedgerow.ensemble.fan_recipe import FanRecipe
 from hedgerow.streams.loop import Loop, Packed
 from hedgerow.streams.playback import elsewhere, on_progress, play
 from hedgerow.streams.schedule import Schedule

@@ -1,8 +1,8 @@
 """Whole-table runs, their results, and the command line."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from hedgerow.core.lazy import loader
 from hedgerow.replay import climate as climate
 
 if TYPE_CHECKING:
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from hedgerow.replay.streaming import stream as stream
     from hedgerow.replay.summary import Summary as Summary
 
-# Loaded on first use, since `hedgerow --help` imports this package too.
 _HOMES = {
     "Comparison": "comparison",
     "compare": "comparison",
@@ -29,14 +28,7 @@ _HOMES = {
     "stream": "streaming",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name in ("plots", "report"):
-        return importlib.import_module(f"{__name__}.{name}")
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = loader(__name__, {**_HOMES, "plots": "plots", "report": "report"})
 
 
 def __dir__() -> list[str]:

@@ -81,10 +81,8 @@ def replay(
         from hedgerow.replay.running import run
         from hedgerow.replay.streaming import is_large, stream
 
-        for source in filter(None, (options["data"], options["outcomes"], config)):
-            output.check_paths(filter(None, (out, weights)), source)
-            output.check_paths(filter(None, [report]), source, formats=(".html",))
-            output.check_paths(filter(None, (out, weights, report, save_state)), source, formats=())
+        sources = options["data"], options["outcomes"], config
+        output.check_outputs(sources, (out, weights), report, save_state)
         needs_whole = oracles or switches is not None or report or save_state
         if not needs_whole and is_large(options["data"]):
             try:

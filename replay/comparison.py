@@ -15,13 +15,13 @@ from hedgerow.core.errors import HedgerowError
 from hedgerow.ensemble.combiner import Rule
 from hedgerow.replay.result import Result
 from hedgerow.replay.running import run
-from hedgerow.replay.significance import Difference, holm, paired_test
+from hedgerow.replay.significance import Difference, holm, paired_test, verdict
 from hedgerow.replay.summary import Figures, accuracy, loss_name
-from hedgerow.replay.wording import columns, number
+from hedgerow.replay.text import columns, counted, number
 from hedgerow.streams.cluster import spread_over
 
 USUAL_RULES = ("mean", "auto", "mlpol", "boa", "fixed-share")
-LEVEL = 0.05
+HEADER = ("rule", "RMSE", "mean loss", "difference", "95% interval", "p", "verdict")
 
 
 class Entry(Figures):
@@ -51,8 +51,13 @@ class Comparison(Figures):
         """A row for each rule."""
         return pl.DataFrame([it.model_dump() for it in self.rules])
 
+    @property
+    def heading(self) -> str:
+        """What was compared."""
+        rows = counted(self.scored, "row")
+        return f"{rows} under the {self.loss} loss, against {self.rules[0].rule}."
+
     def __str__(self) -> str:
-        header = ("rule", "RMSE", "mean loss", "difference", "95% interval", "p", "verdict")
         rows = [
             (
                 it.rule, it.rmse, it.mean_loss, it.difference,
@@ -61,9 +66,8 @@ class Comparison(Figures):
             )
             for it in self.rules
         ]  # fmt: skip
-        heading = f"{self.scored:,} rows under the {self.loss} loss, against {self.rules[0].rule}."
         note = "p allows for autocorrelation, for rows that share a time, and for several rules."
-        return f"{heading}\n\n{columns(header, rows)}\n\n{note}"
+        return f"{self.heading}\n\n{columns(HEADER, rows)}\n\n{note}"
 
     __repr__ = __str__
 
@@ -108,10 +112,3 @@ def _entry(result: Result) -> Entry:
 def _trial(first: Result, rule: Rule) -> tuple[Entry, Difference]:
     result = first.under(rule)
     return _entry(result), paired_test(result.played.loss - first.played.loss, first.job.schedule)
-
-
-def verdict(difference: float, p_value: float) -> str:
-    """Put a test of a difference in loss into words."""
-    if p_value < LEVEL:
-        return "better" if difference < 0 else "worse"
-    return "within noise" if p_value >= LEVEL else "too few times to tell"

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from hedgerow.core.lanes import Indices
-from hedgerow.ensemble.fan import FanRecipe
+from hedgerow.ensemble.fan_recipe import FanRecipe
 from hedgerow.ensemble.live import MAX_PENDING, Ensemble
 from hedgerow.ensemble.recipe import Recipe
 from hedgerow.experts.features import is_text

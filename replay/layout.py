@@ -4,7 +4,7 @@ from datetime import timedelta
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, field_validator
 
 from hedgerow.core.errors import HedgerowError, explain
 
@@ -34,6 +34,14 @@ class Layout(BaseModel):
     quantile_column: str | None
     row_order: bool
     date_format: str | None
+
+    @field_validator("by", "known_at")
+    @classmethod
+    def _is_no_pattern(cls, names: list[str] | str | None) -> list[str] | str | None:
+        for name in [names] if isinstance(names, str) else names or ():
+            if name.startswith("^") and name.endswith("$"):
+                raise ValueError("polars takes a name like ^...$ for a pattern; rename the column")
+        return names
 
     @classmethod
     def among(cls, arguments: dict[str, Any]) -> "Layout":

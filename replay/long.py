@@ -10,7 +10,7 @@ from hedgerow.core.errors import HedgerowError
 from hedgerow.core.lanes import Vector
 from hedgerow.core.losses import Loss
 from hedgerow.ensemble.combiner import Rule
-from hedgerow.ensemble.fan import FanRecipe
+from hedgerow.ensemble.fan_recipe import FanRecipe
 from hedgerow.ensemble.recipe import Bounds, Recipe
 from hedgerow.ensemble.tables import Played, refuse_unusable
 from hedgerow.ensemble.tandem import play_levels

@@ -31,6 +31,17 @@ def check_paths(outputs: Iterable[Path], source: Path, formats: Sequence[str] = 
         seen.append(path.resolve())
 
 
+def check_outputs(
+    sources: Iterable[Path | None], tables: Sequence[Path | None], report: Path | None,
+    state: Path | None = None,
+) -> None:  # fmt: skip
+    """`check_paths` for all that a command is to write. None is what it was not given."""
+    for source in filter(None, sources):
+        check_paths(filter(None, tables), source)
+        check_paths(filter(None, [report]), source, formats=(".html",))
+        check_paths(filter(None, (*tables, report, state)), source, formats=())
+
+
 @contextlib.contextmanager
 def draft_of(path: Path) -> Iterator[Path]:
     """Yield a file to write, which takes the place of `path` only if all goes well."""

@@ -75,7 +75,8 @@ class Relay:
             carry = Carry(self._learnt, self._places[own], issued, awaited, berths)
             played = replace(job, schedule=schedule).play(self.survey.recipe, weights, carry)
         self._places[own[~unfinished]] = -1
-        self._waiting = pl.concat([it for it in (self._waiting, table[held]) if it is not None])
+        waiting = self._with_latest_dates(table, held)
+        self._waiting = waiting if self._waiting is None else pl.concat([self._waiting, waiting])
         self._tickets = np.concatenate([self._tickets, awaited])
         series[: len(issued)] = -1
         for unwritten in played.outputs:
@@ -103,6 +104,18 @@ class Relay:
             following = (number.max().fill_null(-1) + number.is_null().cum_sum()).over(SERIES)
             table = table.with_columns(number.fill_null(following).alias(NUMBER))
         return table, issued
+
+    def _with_latest_dates(self, table: pl.DataFrame, held: Indices) -> pl.DataFrame:
+        """Return the held rows. The next chunk checks its dates against theirs, so fill any gap."""
+        waiting = table[held]
+        for name in self.survey.hiding_columns:
+            if _with_nulls(waiting[name]).has_nulls():
+                cells = pl.DataFrame([table[SERIES], _with_nulls(table[name]).alias("cell")])
+                latest = cells.select(pl.col("cell").forward_fill().over(SERIES))["cell"]
+                is_last = waiting[SERIES].is_last_distinct()
+                dates = pl.select(pl.when(is_last).then(latest.gather(held))).to_series()
+                waiting = waiting.with_columns(dates.alias(name))
+        return waiting
 
     def _room_for(self, series: int) -> Vector:
         """Allocate states, unless the whole table would be the lighter load."""
@@ -146,6 +159,10 @@ class Relay:
                         "begin as in 2024-01-31. Give `date_format` (--date-format), or store the "
                         "column as dates or numbers."
                     )
+
+
+def _with_nulls(column: pl.Series) -> pl.Series:
+    return tidied(column) if column.dtype == pl.String else column
 
 
 def _most_under_way(spans: pl.DataFrame, chunk_rows: int) -> int:

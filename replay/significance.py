@@ -15,6 +15,7 @@ from hedgerow.core.lanes import Vector
 from hedgerow.streams.schedule import Schedule
 
 FEWEST_TIMES = 8
+LEVEL = 0.05
 
 
 class Difference(NamedTuple):
@@ -57,3 +58,10 @@ def holm(p_values: list[float]) -> list[float]:
     adjusted = np.empty(len(order))
     adjusted[order] = np.minimum(np.maximum.accumulate(scaled), 1.0)
     return adjusted.tolist()
+
+
+def verdict(difference: float, p_value: float) -> str:
+    """Put a test of a difference in loss into words."""
+    if p_value < LEVEL:
+        return "better" if difference < 0 else "worse"
+    return "within noise" if p_value >= LEVEL else "too few times to tell"

@@ -62,14 +62,20 @@ class Survey:
         return list(self.roles.experts or ())
 
     @property
+    def hiding_columns(self) -> list[str]:
+        """The columns whose dates, if they have any, must bear out the rows' order."""
+        roles = self.roles
+        if roles.time is not None or self.layout.row_order:
+            return []
+        named = {*roles.kept, roles.delay, *self.columns.values()}
+        kinds = pl.Date, pl.Datetime, pl.String, pl.Categorical, pl.Enum
+        return [key for key, it in self.source.schema.items() if key not in named and it in kinds]
+
+    @property
     def timing_columns(self) -> list[str]:
         """The columns that a schedule is made from, or checked against."""
-        roles, may_hide_time = self.roles, self.roles.time is None and not self.layout.row_order
-        return [
-            name
-            for name, dtype in self.source.schema.items()
-            if name in (*roles.kept, roles.delay) or (may_hide_time and not dtype.is_numeric())
-        ]
+        wanted = {*self.roles.kept, self.roles.delay, *self.hiding_columns}
+        return [name for name in self.source.schema if name in wanted]
 
     def job(self) -> Job:
         """Schedule the whole table, leaving the forecasts unread."""

@@ -55,7 +55,7 @@ class Tally:
 
         squares, names = (played.prediction - y) ** 2, list(job.forecasts)
         add(ENSEMBLE, played.loss, squares, y)
-        plain = _plain_mean(job.forecasts.values(), len(y)).clip(recipe.low, recipe.high)
+        plain = plain_mean(job, recipe)
         add(PLAIN_MEAN, job.losses(plain, recipe.loss), (plain - y) ** 2, y)
         for pair, seat in enumerate(self.seats):
             theirs = np.ascontiguousarray(job.forecasts[names[seat]])
@@ -94,12 +94,14 @@ def scored_sums(forecasts: Vector, job: Job, recipe: Recipe) -> Vector:
     return total
 
 
-def _plain_mean(columns: Iterable[Vector], rows: int) -> Vector:
+def plain_mean(job: Job, recipe: Recipe) -> Vector:
+    """Return the mean of the awake experts in each row, within the bounds."""
+    rows = len(job.outcomes)
     sums, counts = np.zeros(rows), np.zeros(rows)
-    for column in columns:
+    for column in job.forecasts.values():
         _add_awake(np.ascontiguousarray(column), rows, sums, counts)
     with np.errstate(invalid="ignore"):
-        return np.divide(sums, counts, out=sums)
+        return np.divide(sums, counts, out=sums).clip(recipe.low, recipe.high)
 
 
 @Kernel

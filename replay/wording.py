@@ -1,10 +1,9 @@
-"""Puts figures into words and columns for a terminal."""
+"""Puts a replay's summary into words, for a terminal."""
 
-import math
-import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from hedgerow.replay.summary import Accuracy, Summary
+from hedgerow.replay.text import columns, counted, number, paragraph, shown
 
 MOST_NAMES = 12
 MOST_SERIES = 10
@@ -13,11 +12,11 @@ LEADERS = 5
 
 def describe(summary: Summary) -> str:
     """Return the readable report of a replay."""
-    count = len(summary.experts)
     series = f" in {len(summary.series):,} series" if summary.series else ""
     heading = (
-        f"{summary.rule} combined {count} expert{'s' * (count != 1)} of {shown(summary.target)} "
-        f"over {summary.rows:,} rows{series}, under the {summary.loss} loss."
+        f"{summary.rule} combined {counted(len(summary.experts), 'expert')} of "
+        f"{shown(summary.target)} over {summary.rows:,} rows{series}, "
+        f"under the {summary.loss} loss."
     )
     sections = [heading, _accuracies(summary), _oracles(summary), _series(summary), _notes(summary)]
     return "\n\n".join(filter(None, sections))
@@ -105,45 +104,13 @@ def _notes(summary: Summary) -> str:
         "Experts": _names(summary.experts),
         "Features": _names(summary.features),
         "Not used": _names(summary.unused_columns),
-        "Not scored": ", ".join(f"{n:,} row{'s' * (n != 1)} {why}" for n, why in skipped if n),
+        "Not scored": ", ".join(f"{counted(n, 'row')} {why}" for n, why in skipped if n),
         "Failed": "; ".join(f"{name}: {how}" for name, how in summary.failures.items()),
     }
-    return "\n".join(
-        textwrap.fill(
-            shown(text), 100, initial_indent=f"{label:14}", subsequent_indent=" " * 14,
-            break_on_hyphens=False,
-        )
-        for label, text in notes.items()
-        if text
-    )  # fmt: skip
+    return "\n".join(paragraph(text, f"{label:14}") for label, text in notes.items() if text)
 
 
 def _names(names: Sequence[str]) -> str:
     if len(names) <= MOST_NAMES:
         return ", ".join(names)
     return f"{', '.join(names[: MOST_NAMES - 1])}, ..., {names[-1]} ({len(names):,} in all)"
-
-
-def columns(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """Align a table: labels to the left, the rest to the right."""
-    cells = [[number(it) for it in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = [
-        "  ".join(["", row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
-        for row in cells
-    ]
-    return "\n".join(map(str.rstrip, lines))
-
-
-def number(value: object) -> str:
-    """Show six significant digits, with an exponent only for extremes."""
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return "-"
-    if isinstance(value, float):
-        return f"{value:,.0f}" if 1e5 <= abs(value) < 1e12 else f"{value:.6g}"
-    return f"{value:,}" if isinstance(value, int) else shown(str(value))
-
-
-def shown(text: str) -> str:
-    """Escape control characters, so that a name from a file cannot drive the terminal."""
-    return "".join(it if it.isprintable() else repr(it)[1:-1] for it in text)

@@ -11,8 +11,9 @@ from hedgerow.core.errors import HedgerowError
 from hedgerow.core.lanes import Vector
 from hedgerow.core.losses import LIMIT, Loss
 from hedgerow.streams.cells import as_numbers, place
+from hedgerow.streams.frames import from_pandas_column
 from hedgerow.streams.slots import as_number
-from hedgerow.streams.sources import from_pandas_column, read
+from hedgerow.streams.sources import read
 
 
 def is_missing(value: object) -> bool:

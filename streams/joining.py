@@ -7,8 +7,8 @@ import polars as pl
 from hedgerow.core.errors import HedgerowError, listing
 from hedgerow.streams import dates
 from hedgerow.streams.factors import factorise
-from hedgerow.streams.long import task_table
 from hedgerow.streams.names import find, folded
+from hedgerow.streams.tasks import task_table
 
 
 def with_outcomes(

@@ -9,9 +9,10 @@ import polars as pl
 from hedgerow.core.errors import HedgerowError
 from hedgerow.core.lanes import Indices, Vector, padded
 from hedgerow.streams.cells import as_numbers, place
-from hedgerow.streams.factors import Factor, factorise, run_starts
+from hedgerow.streams.factors import factorise
 from hedgerow.streams.labels import Labels
 from hedgerow.streams.scatter import SAME_LEVEL, scatter
+from hedgerow.streams.tasks import describe, task_table
 
 MOST_CELLS = 1_000_000_000
 """Tasks times levels times experts. Each takes 8 bytes."""
@@ -28,39 +29,6 @@ class Pivot:
     levels: Vector | None
     cube: Vector
     """Tasks by levels (or one) by experts, with padding."""
-
-
-def task_table(
-    table: pl.DataFrame, keys: Sequence[str], tasks: Factor, facts: Sequence[str]
-) -> pl.DataFrame:
-    """Return each task's keys and its `facts`, on which its rows that have them must agree."""
-    columns = [table[key].gather(tasks.firsts) for key in keys]
-    for name in facts:
-        rows, codes = tasks.starts[:-1], tasks.codes
-        if len(rows) < table.height:  # a value may change within a run, too
-            changes = run_starts([table[name]])
-            rows, codes = np.append(rows, changes), np.append(codes, tasks.at(changes))
-        values = table[name].gather(rows)
-        values = values.fill_nan(None) if values.dtype.is_float() else values
-        if values.has_nulls():
-            known = values.is_not_null().to_numpy()
-            rows, codes, values = rows[known], codes[known], values.drop_nulls()
-        firsts = np.full(len(tasks.firsts), table.height)
-        np.minimum.at(firsts, codes, rows)
-        columns.append(table[name].gather(pl.Series(firsts).replace(table.height, None)))
-        for clash in values.ne_missing(columns[-1].gather(codes)).arg_true()[:1]:
-            row, other = int(firsts[codes[clash]]), int(rows[clash])
-            raise HedgerowError(
-                f"the task {describe(table, keys, row)} has two values of {name!r}: "
-                f"{table[name][row]} in row {row + 1} and {table[name][other]} in row {other + 1}. "
-                "Correct one, or add the column that tells them apart to `by` (--by)."
-            )
-    return pl.DataFrame(columns)
-
-
-def describe(table: pl.DataFrame, keys: Sequence[str], row: int) -> str:
-    """Name a row by its keys."""
-    return "(" + ", ".join(f"{key}={table[key][row]}" for key in keys) + ")"
 
 
 class Long:

@@ -14,6 +14,7 @@ import polars as pl
 from hedgerow.core.errors import HedgerowError
 from hedgerow.core.lanes import Indices, Vector
 from hedgerow.streams.cells import as_numbers
+from hedgerow.streams.files import reading
 from hedgerow.streams.sources import read
 
 CHUNK_CELLS = 12_000_000
@@ -41,7 +42,7 @@ class ParquetSet:
         path = Path(source).expanduser()
         if path.suffix.lower() not in (".parquet", ".pq") and not path.is_dir():
             return None
-        with _reading(path):
+        with reading(path):
             path.stat()
             scan = pl.scan_parquet(path, glob=False)
             # Workers have working folders of their own.
@@ -55,7 +56,7 @@ class ParquetSet:
 
     def collect(self, query: pl.LazyFrame) -> pl.DataFrame:
         """Run a query on `scan`, in little memory."""
-        with _reading(self.path):
+        with reading(self.path):
             return query.collect(engine="streaming")
 
     def read(self, columns: Sequence[str], start: int = 0, end: int | None = None) -> pl.DataFrame:
@@ -93,7 +94,7 @@ class ParquetSet:
 
     def stamp(self) -> list[tuple[int, int]]:
         """Return something that changes when a file does."""
-        with _reading(self.path):
+        with reading(self.path):
             files = sorted(self.path.rglob("*")) if self.path.is_dir() else [self.path]
             return [(it.st_size, it.st_mtime_ns) for it in map(Path.stat, files)]
 
@@ -140,12 +141,3 @@ def renumbered(rows: Indices) -> Iterator[None]:
             count=1,
         )
         raise type(error)(in_whole) from None
-
-
-@contextlib.contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, pl.exceptions.PolarsError) as error:
-        reason = getattr(error, "strerror", None) or str(error).splitlines()[0].rstrip(".")
-        raise HedgerowError(f"{path}: {reason}.") from None

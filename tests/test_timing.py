@@ -142,3 +142,9 @@ def test_dates_in_order_within_each_series_need_none():
 def test_bad_times_are_refused(times, options, message):
     with pytest.raises(HedgerowError, match=message):
         run(options=options, t=list(times), day=DAYS)
+
+
+def test_a_name_that_polars_takes_for_a_pattern_is_refused():
+    data = {"^site$": [1, 2], "y": [1.5, 2.0], "a": [1.0, 3.0]}
+    with pytest.raises(HedgerowError, match="rename the column"):
+        replay.run(data, "y", by="^site$")

@@ -18,7 +18,7 @@ import math
 
 from pydantic import PositiveFloat
 
-from hedgerow.core.lanes import add_up, exp, lanes, largest, log, maximum, present, where
+from hedgerow.core.lanes import Lanes, add_up, exp, lanes, largest, log, maximum, present, where
 from hedgerow.core.state import scalar, vector
 from hedgerow.core.vectors import copy
 from hedgerow.ensemble.combiner import Forgetting, Panel, RegretCombiner, RuleWithPrior
@@ -58,7 +58,8 @@ class HedgeState(RegretCombiner):
 
     def accumulate(self, panel: Panel) -> None:
         """Add the round's regrets and, if the rate adapts, its mixability gap."""
-        bests, expected = -math.inf, 0.0
+        bests = -math.inf
+        expected: Lanes = 0.0
         for k in lanes(self.size):
             instant = self.instant[k]
             eligible = present(panel.forecasts[k]) & (panel.prior[k] > 0.0)
@@ -68,7 +69,8 @@ class HedgeState(RegretCombiner):
             bests = maximum(score, bests)
             expected += self.issued_weights[k] * instant
         if not present(self.eta):
-            best, rate, total = largest(bests), self.issued_rate, 0.0
+            best, rate = largest(bests), self.issued_rate
+            total: Lanes = 0.0
             for k in lanes(self.size):
                 total += panel.prior[k] * exp(rate * (self.issued_regrets[k] - best))
             rise = best + log(add_up(total)) / rate - self.issued_potential

@@ -44,9 +44,7 @@ def climate(
         from hedgerow.replay.climate.studies import study
         from hedgerow.streams.climate.gathering import input_files
 
-        for source in input_files(models, observed):
-            output.check_paths(filter(None, (out, weights)), source)
-            output.check_paths(filter(None, [report]), source, formats=(".html",))
+        output.check_outputs(input_files(models, observed), (out, weights), report)
         found = study(
             models, observed, baseline=baseline, leads=split(leads), rule=rule, coverage=coverage,
             until=until, annual=annual, ignore=split(ignore), column=column,

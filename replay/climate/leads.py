@@ -13,6 +13,7 @@ from hedgerow.ensemble.combiner import Rule
 from hedgerow.ensemble.recipe import Recipe
 from hedgerow.ensemble.rules import Auto, LearnAlpha
 from hedgerow.ensemble.tables import Played, play_columns
+from hedgerow.replay.text import counted
 from hedgerow.streams.schedule import Schedule, with_arrivals
 
 WEATHER_YEARS = 1
@@ -57,8 +58,7 @@ def spell(lead: int, per_year: int) -> str:
     >>> spell(1, 12), spell(120, 12)
     ('1 month', '10 years')
     """
-    count, unit = (lead, "month") if lead % per_year else (lead // per_year, "year")
-    return f"{count} {unit}{'s' * (count != 1)}"
+    return counted(lead, "month") if lead % per_year else counted(lead // per_year, "year")
 
 
 def play_ahead(

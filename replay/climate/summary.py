@@ -1,14 +1,14 @@
 """A climate study in figures, and in words that claim no more than the figures do."""
 
 import math
-import textwrap
 
 from hedgerow.replay.climate.perfect_model import PerfectModel
 from hedgerow.replay.climate.skill import Skill
+from hedgerow.replay.significance import LEVEL
 from hedgerow.replay.summary import Figures
-from hedgerow.replay.wording import LEADERS, columns, shown
+from hedgerow.replay.text import columns, counted, paragraph
+from hedgerow.replay.wording import LEADERS
 
-SIGNIFICANT = 0.05
 COVERAGE_SLACK = 0.05
 
 
@@ -45,8 +45,8 @@ class StudySummary(Figures):
     def __str__(self) -> str:
         count = len(self.models)
         runs = f" ({self.runs} runs)" if self.runs != count else ""
-        heading = _paragraph(
-            f"{count} model{'s' * (count != 1)}{runs}, {self.frequency}, {self.first} to "
+        heading = paragraph(
+            f"{counted(count, 'model')}{runs}, {self.frequency}, {self.first} to "
             f"{self.last}, against {self.observed} up to {self.last_observed}."
         )
         parts = [heading, self._hindcasts(), self._outlook(), self._test(), self._remarks()]
@@ -62,7 +62,7 @@ class StudySummary(Figures):
                 finding = "is level with the multi-model mean"
             else:
                 finding = f"{'beats' if it.gain > 0 else 'loses to'} the multi-model mean"
-                finding += "" if it.p_value < SIGNIFICANT else ", though maybe by chance,"
+                finding += "" if it.p_value < LEVEL else ", though maybe by chance,"
             findings.setdefault(finding, []).append(it.lead)
         return " ".join(
             f"{'It' if i else 'The ensemble'} {finding} at {', '.join(leads)}."
@@ -81,14 +81,14 @@ class StudySummary(Figures):
         ]  # fmt: skip
         title = f"Hindcast RMSE, of forecasts issued after the baseline {self.baseline}"
         table = columns((*header, "best model", "steps"), rows)
-        return f"{title}\n{table}\n{_paragraph(self.verdict())}"
+        return f"{title}\n{table}\n{paragraph(self.verdict())}"
 
     def _outlook(self) -> str:
         it = self.projection
         if it is None:
             return ""
         band = f" ({self._band}: {_figure(it.lower, '.3g')} to {_figure(it.upper, '.3g')})"
-        return _paragraph(
+        return paragraph(
             f"Projection for {it.period}: {it.prediction:+.3g}{band * (not math.isnan(it.lower))}. "
             f"The multi-model mean gives {it.mean:+.3g}."
         )
@@ -116,7 +116,7 @@ class StudySummary(Figures):
         if abs(it.covered - self.coverage) > COVERAGE_SLACK:
             words += f" The band is too {'narrow' if it.covered < self.coverage else 'wide'}."
         title = f"Perfect-model test for {it.period}: each model in turn plays the observations"
-        return f"{title}\n{table}\n{_paragraph(words)}"
+        return f"{title}\n{table}\n{paragraph(words)}"
 
     def _remarks(self) -> str:
         leaders = [f"{name} {it:.3f}" for name, it in list(self.weights.items())[:LEADERS] if it]
@@ -131,17 +131,10 @@ class StudySummary(Figures):
             "Notes": self.notes,
         }
         return "\n".join(
-            _paragraph(text, f"{'' if i else label:12}")
+            paragraph(text, f"{'' if i else label:12}")
             for label, texts in remarks.items()
             for i, text in enumerate(texts)
         )
-
-
-def _paragraph(text: str, label: str = "") -> str:
-    indent = " " * len(label)
-    return textwrap.fill(
-        shown(text), 100, initial_indent=label, subsequent_indent=indent, break_on_hyphens=False
-    )
 
 
 def _figure(value: float, spelling: str = "#.3g") -> str:

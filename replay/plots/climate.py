@@ -21,7 +21,8 @@ from hedgerow.replay.plots.canvas import (
     Numbers,
     require_count,
 )
-from hedgerow.replay.plots.lettering import counted, fitted
+from hedgerow.replay.plots.lettering import fitted
+from hedgerow.replay.text import counted
 
 if TYPE_CHECKING:
     from hedgerow.replay.climate.studies import Study

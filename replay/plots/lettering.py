@@ -7,7 +7,7 @@ import textwrap
 from matplotlib import font_manager
 from matplotlib.textpath import text_to_path
 
-from hedgerow.replay.wording import shown
+from hedgerow.replay.text import shown
 
 POINTS = 9.5
 LONGEST_NAME = 60
@@ -63,8 +63,3 @@ def brief(value: float, digits: int = 4) -> str:
     else:
         text = f"{size:,.0f}" if 1e3 <= size < 1e6 else f"{size:.{digits}g}"
     return "−" * bool(value < 0) + text
-
-
-def counted(count: int, noun: str) -> str:
-    """Give a count with its noun, in the plural if need be."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

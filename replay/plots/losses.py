@@ -22,10 +22,10 @@ from hedgerow.replay.plots.canvas import (
     Numbers,
     require_count,
 )
-from hedgerow.replay.plots.lettering import counted
 from hedgerow.replay.plots.thinning import extremes, ratio, sums
 from hedgerow.replay.plots.view import View
 from hedgerow.replay.result import Result
+from hedgerow.replay.text import counted
 
 NAMED = 3
 STEEP = 30

@@ -13,6 +13,7 @@ from hedgerow.replay.oracles import Oracle
 from hedgerow.replay.plots.thinning import ratio, sums
 from hedgerow.replay.result import Result
 from hedgerow.replay.summary import loss_name
+from hedgerow.replay.tally import plain_mean
 
 SPANS = 400
 """The most spans of time that sums and means are drawn for."""
@@ -105,8 +106,7 @@ class View:
     @cached_property
     def plain(self) -> Vector:
         """The plain mean's forecast for each row of the table."""
-        recipe = self.result.recipe
-        return self.result.forecasts.mean_horizontal().to_numpy().clip(recipe.low, recipe.high)
+        return plain_mean(self.job, self.result.recipe)
 
     @cached_property
     def plain_loss(self) -> Vector:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from hedgerow.core.lanes import Vector
-from hedgerow.replay.comparison import verdict
-from hedgerow.replay.plots.lettering import brief, counted
+from hedgerow.replay.plots.lettering import brief
 from hedgerow.replay.plots.view import View
 from hedgerow.replay.report.page import Table, percent
-from hedgerow.replay.significance import Difference, paired_test
+from hedgerow.replay.significance import Difference, paired_test, verdict
+from hedgerow.replay.text import counted
 
 ROUNDING = 1e-9
 _VERBS = {

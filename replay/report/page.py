@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from hedgerow.replay.plots.canvas import NARROW, WIDE
 from hedgerow.replay.plots.lettering import brief
-from hedgerow.replay.wording import shown
+from hedgerow.replay.text import shown
 
 MOST_LISTED = 100
 

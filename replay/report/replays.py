@@ -6,14 +6,15 @@ from functools import partial
 import polars as pl
 
 from hedgerow.replay import plots
-from hedgerow.replay.comparison import Comparison
-from hedgerow.replay.plots.lettering import brief, counted
+from hedgerow.replay.comparison import HEADER, Comparison
+from hedgerow.replay.plots.lettering import brief
 from hedgerow.replay.plots.losses import quick_oracles
 from hedgerow.replay.plots.view import View
 from hedgerow.replay.report import findings
 from hedgerow.replay.report.page import Page, Section, Table, percent
 from hedgerow.replay.result import Result
 from hedgerow.replay.summary import Summary
+from hedgerow.replay.text import counted
 
 EXTREMES = 5
 
@@ -139,7 +140,6 @@ def _settings(view: View, summary: Summary) -> dict[str, object]:
 
 def comparison_page(comparison: Comparison) -> Page:
     """Tabulate several rules against the first."""
-    header = "rule", "RMSE", "mean loss", "difference", "95% interval", "p", "verdict"
     rows = [
         (
             it.rule, it.rmse, it.mean_loss, it.difference, findings.interval(it.low, it.high),
@@ -147,8 +147,4 @@ def comparison_page(comparison: Comparison) -> Page:
         )
         for it in comparison.rules
     ]  # fmt: skip
-    heading = (
-        f"{counted(comparison.scored, 'row')} under the {comparison.loss} loss, "
-        f"against {comparison.rules[0].rule}."
-    )
-    return Page(heading, heading, [], Table(header, rows))
+    return Page(comparison.heading, comparison.heading, [], Table(HEADER, rows))

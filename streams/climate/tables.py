@@ -1,10 +1,7 @@
 """Reads climate series from tables: wide ones, and the forms that agencies publish."""
 
 import calendar
-import csv
-import gzip
 import re
-import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,6 +15,7 @@ from hedgerow.streams.cells import as_numbers, holds_numbers, place
 from hedgerow.streams.climate.calendars import MONTHS, Stamps, checked_dates, label, read_stamps
 from hedgerow.streams.climate.runs import Identity, Piece, Selection, unfilled
 from hedgerow.streams.delimited import read_delimited
+from hedgerow.streams.files import read_text, reading
 from hedgerow.streams.names import find, folded
 from hedgerow.streams.sources import read
 
@@ -98,10 +96,8 @@ def read_table(source: Any, selection: Selection, name: str) -> Table:
 
 
 def _read_text(path: Path, selection: Selection) -> tuple[pl.DataFrame, dict[str, str]]:
-    try:
-        opener: Any = gzip.open if path.suffix == ".gz" else open
-        with opener(path, "rt", encoding=selection.encoding) as file:
-            text = file.read()
+    with reading(path):
+        text = read_text(path, selection.encoding, " The name of a NetCDF file must end in .nc.")
         header = {
             key.lower(): value.strip(' ",;\t')
             for key, value in re.findall(r'(?im)^"?# ?(model|experiment|units):(.*)', text)
@@ -111,15 +107,6 @@ def _read_text(path: Path, selection: Selection) -> tuple[pl.DataFrame, dict[str
         text = _with_commas(text)
         frame = read_delimited(text, selection.time or _time_name(text), (), selection.decimal)
         return frame, header
-    except (UnicodeError, LookupError) as error:
-        raise HedgerowError(
-            f"{path}: cannot read it as text ({error}). Save it as UTF-8, or name its `encoding` "
-            "(--encoding cp1252). The name of a NetCDF file must end in .nc."
-        ) from None
-    except OSError as error:
-        raise HedgerowError(f"{path}: {error.strerror or error}.") from None
-    except (pl.exceptions.PolarsError, csv.Error, EOFError, zlib.error, HedgerowError) as error:
-        raise HedgerowError(f"{path}: {str(error).splitlines()[0]}") from None
 
 
 def _time_name(text: str) -> str | None:

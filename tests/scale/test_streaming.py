@@ -170,16 +170,17 @@ def test_guards_look_past_the_first_rows(saved, monkeypatch):
     assert replay.stream(saved(rare.with_columns(pl.col("y") * 2)), "y", **options).scored
 
 
-def test_a_date_that_repeats_across_an_edge_is_noticed(saved):
-    days = pl.Series([*range(60), *range(59, 119)]).cast(pl.Date)
+@pytest.mark.parametrize("gaps", [0, 1, 70])
+@pytest.mark.parametrize("kind", [pl.Date, pl.String])
+def test_a_date_that_repeats_across_an_edge_is_noticed(saved, gaps, kind):
+    def dated(step):
+        days = [*range(min(gaps, 10), 60), *[None] * gaps, *range(59 + step, 119 + step)]
+        column = pl.Series(days).cast(pl.Date).cast(kind)
+        return saved(awkward(len(days)).with_columns(day=column))
+
+    assert_streams_as_whole(dated(1), 60, delay=3)
     with pytest.raises(HedgerowError, match="--row-order"):
-        replay.stream(
-            saved(awkward().with_columns(day=days)),
-            "y",
-            chunk_rows=60,
-            experts=EXPERTS,
-            rule="mlpol",
-        )
+        replay.stream(dated(0), "y", chunk_rows=60, experts=EXPERTS, rule="mlpol", delay=3)
 
 
 @pytest.mark.parametrize("in_order", [True, False])
