@@ -15,9 +15,10 @@ import numpy as np
 import polars as pl
 from timing import best_time, forecasts
 
-from hedgerow import replay
+from hedgerow import ensemble, replay
 
 ROWS, SERIES, FILE_ROWS = 5_000_000, 100_000, 50_000_000
+NOT_HELD_TO_MLPOL = {"auto", "learn-alpha", "median", "mlpol", "ridge", "stacking"}
 
 
 def show(label, figure, target, met):
@@ -46,6 +47,9 @@ def many_experts():
     columns, plain = [it.to_numpy() for it in table], seconds(table)
     summing = best_time(lambda: [it.sum() for it in columns])
     at_most("100 experts / summing the table, each on one core", plain / summing, 5)
+    for rule in sorted(ensemble.Rule.registry.keys() - NOT_HELD_TO_MLPOL):
+        ours = best_time(lambda rule=rule: replay.run(table, "y", rule=rule), 2)
+        at_most(f"{rule} / MLpol, 100 experts", ours / plain, 4)
     late = seconds(with_sleepers(table), delay=7)
     at_most("sleepers and a delay / plain, 100 experts", late / plain, 2)
 

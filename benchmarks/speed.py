@@ -47,7 +47,7 @@ def reading(table):
 def headline():
     line("replay.run", "a row", "EWA", "times EWA", "only reading")
     for experts in (10, 100):
-        table, peer = forecasts(10_000_000 // experts, experts), ewa_per_row(experts)
+        table, peer = forecasts(20_000_000 // experts, experts), ewa_per_row(experts)
         for rule in ("mlpol", "auto"):
             ours = per_row(table, rule)
             line(
@@ -61,7 +61,7 @@ def headline():
 
 def rules():
     counts = (2, 10, 100, 1000)
-    tables = [forecasts(min(200_000, 5_000_000 // it), it) for it in counts]
+    tables = [forecasts(min(500_000, 20_000_000 // it), it) for it in counts]
     line("a row, by the number of experts", *counts, "over MLpol")
     base = per_row(tables[2], "mlpol")
     for rule in sorted(ensemble.Rule.registry):
@@ -87,8 +87,8 @@ def shapes():
     line("10,000,000 rows", ns(per_row(forecasts(10_000_000, 10), "mlpol", repeats=1)))
 
 
-def by_events(rule, pairs):
-    model = ensemble.Ensemble(rule=rule)
+def by_events(rule, pairs, **options):
+    model = ensemble.Ensemble(rule=rule, **options)
     for id, (x, y) in enumerate(pairs):
         model.forecast(x, id)
         model.observe(id, y)
@@ -144,11 +144,21 @@ def quantiles(steps=10_000):
     }
     result, peer = replay.run(long, "y", rule="boa", **columns), ewa_per_row(10)
     line("a step of 99 levels by 10 experts, BOA", "a step", "EWA", "times EWA")
-    for label, ours in [
-        ("from a long table", per_row(long, "boa", **columns) * 990),
-        ("once laid out by task", best_time(lambda: result.under("boa"), 3) / steps),
-    ]:
-        line(label, ns(ours), ns(peer), f"{peer / ours:.2f}")
+
+    def show(label, seconds):
+        line(label, ns(seconds), ns(peer), f"{peer / seconds:.2f}")
+
+    for order in (("t", "team", "q"), ("t", "q", "team"), ("team", "t", "q"), ("team", "q", "t")):
+        ordered = long.sort(order).rechunk()
+        seconds = per_row(ordered, "boa", repeats=7, **columns) * 990
+        show(f"a long table by {', '.join(order)}", seconds)
+    show("once laid out by task", best_time(lambda: result.under("boa")) / steps)
+    many = long.with_columns(site=pl.col("t") // 500)
+    show("20 series", per_row(many, "boa", repeats=7, by="site", **columns) * 990)
+    show("500 steps", per_row(long[: 500 * 990], "boa", **columns) * 990)
+    rows = [dict(zip(table.columns[1:], it, strict=True)) for it in values[:1000]]
+    pairs = list(zip(rows, table["y"], strict=False))
+    show("by events", best_time(lambda: by_events("boa", pairs, quantiles=levels), 3) / len(pairs))
 
 
 def command(*words, **options):

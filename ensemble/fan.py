@@ -156,8 +156,12 @@ class Fan(Player):
 
     def uncross(self) -> None:
         """Sort the predictions by insertion, as they are nearly in order. Gaps stay put."""
-        for q in range(1, int(self.count)):
+        highest = -math.inf
+        for q in range(int(self.count)):
             upper = self.levels[q].engine
+            if not upper.prediction < highest:
+                highest = maximum(upper.prediction, highest)
+                continue
             for below in range(q - 1, -1, -1):
                 lower = self.levels[below].engine
                 if lower.prediction > upper.prediction:

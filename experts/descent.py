@@ -7,7 +7,7 @@ from hedgerow.core.state import State, scalar, vector
 from hedgerow.core.vectors import dot
 
 OPTIMIZERS = ("plain", "momentum", "adagrad", "adam", "auto")
-PLAIN, MOMENTUM, ADAGRAD, ADAM, AUTO = range(5)
+PLAIN, MOMENTUM, ADAGRAD, ADAM, AUTO = range(len(OPTIMIZERS))
 SCHEDULES = {"constant": 0.0, "inverse_sqrt": 0.5, "inverse": 1.0}
 
 ADAM_MEMORY = 0.999

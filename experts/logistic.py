@@ -69,7 +69,7 @@ class Logistic(Descender, base.Classifier):
         if label is None or not importance:
             return
         if not self._classes and is_binary(label):
-            super().learn_one(x, label, importance)
+            self.bank.learn(x, self.seat, float(bool(label)), importance)
             self._binary_labels[label] = None
             return
         self._eldest().bank.check(x)
@@ -140,20 +140,20 @@ class Logistic(Descender, base.Classifier):
 
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
         """Return each class's probability; even odds before anything is learnt."""
-        return self._chances(lambda model: model.forecast_one(x))
+        return self._chances(Logistic.forecast_one, x)
 
     def predict_proba_many(self, X: Any) -> Any:
         """Return a column of probabilities for each class."""
-        return batches.like(X, self._chances(lambda model: model.forecast_many(X)))
+        return batches.like(X, self._chances(Logistic.forecast_many, X))
 
     def predict_many(self, X: Any) -> Any:
         """Return each row's likeliest class."""
-        return batches.like(X, batches.likeliest(self._chances(lambda it: it.forecast_many(X))))
+        return batches.like(X, batches.likeliest(self._chances(Logistic.forecast_many, X)))
 
-    def _chances(self, forecast: Any) -> dict[Any, Any]:
+    def _chances(self, forecast: Any, x: Any) -> dict[Any, Any]:
         if not self._classes:
-            chance = forecast(self)
+            chance = forecast(self, x)
             return {False: 1.0 - chance, True: chance}
-        scores = {label: forecast(model) + 1e-300 for label, model in self._classes.items()}
+        scores = {label: forecast(model, x) + 1e-300 for label, model in self._classes.items()}
         total = sum(scores.values())
         return {label: score / total for label, score in scores.items()}

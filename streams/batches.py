@@ -38,6 +38,8 @@ def one_outcome(y: object, loss: Loss, about: object = None) -> float:
 
 def one_label(y: Any) -> Hashable | None:
     """Return a class label, None if it is missing."""
+    if type(y) is bool:
+        return y
     if is_missing(y):
         return None
     if not isinstance(y, Hashable) or (isinstance(y, float | np.floating) and not y.is_integer()):

@@ -69,6 +69,8 @@ def holds_numbers(column: pl.Series) -> bool:
 def as_numbers(column: pl.Series) -> Vector:
     """Return a column as floats, with NaN where it is missing, without a copy if possible."""
     if isinstance(column.dtype, pl.Float64):
+        if 1 < column.n_chunks() < len(column) // 10_000:  # numpy takes memory in larger pages
+            return np.concatenate([it.to_numpy() for it in column.get_chunks()])
         return np.ascontiguousarray(column.to_numpy())
     if column.dtype in (pl.String, pl.Categorical, pl.Enum):
         cells = tidied(column.cast(pl.String))

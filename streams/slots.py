@@ -57,6 +57,8 @@ class Slots:
 
 def as_number(value: object) -> float | None:
     """Return `value` as a float, NaN if it is missing, and None if it is no usable number."""
+    if type(value) is bool:
+        return float(value)
     if type(value) is not float:
         if value is None or type(value).__name__ == "NAType":  # pandas.NA, without importing pandas
             return math.nan
