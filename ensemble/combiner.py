@@ -96,7 +96,7 @@ class Combiner(State):
         """Return a forecast for all experts to agree on, when the weights alone are asked for."""
         return 0.5
 
-    def weight(self, panel: Panel, k: Lanes) -> Lanes:
+    def raw_weights(self, panel: Panel, k: Lanes) -> Lanes:
         """Return experts' weights, in any scale. A cheap formula here saves `mix` a pass."""
         return self.weights[k]
 
@@ -111,7 +111,7 @@ class Combiner(State):
             totals = sums = 0.0
             for k in lanes(self.size):
                 awake = present(panel.forecasts[k])
-                weight = panel.prior[k] + 1e-100 if attempt else self.weight(panel, k)
+                weight = panel.prior[k] + 1e-100 if attempt else self.raw_weights(panel, k)
                 self.weights[k] = weight
                 totals += where(awake, weight, 0.0)
                 sums += where(awake, weight * panel.forecasts[k], 0.0)

@@ -32,6 +32,8 @@ STRETCH_CELLS = 125_000
 """Handed over at once: enough to dwarf the cost of Python, and few enough to stay in cache."""
 FEW_EXPERTS = 16
 """Up to here, loops are so short that a light rule gains from being compiled for its size."""
+EFFICIENCY = 0.8
+"""About the share of the threads' time that is not spent on handing over."""
 AHEAD = 8
 """The stretches by which a section may lead."""
 
@@ -90,15 +92,17 @@ def play_levels(
     recipe: FanRecipe, names: Sequence[Hashable], cube: Vector, outcomes: Vector,
     schedule: Schedule, outputs: list[Vector | None],
 ) -> None:  # fmt: skip
-    """Play tasks by levels by experts: a series to a thread, or in tandem if there are too few."""
+    """Play tasks by levels by experts: a series to a thread, or in tandem if that is faster."""
     rows, count, size = cube.shape
     whole, threads = Packed(cube.reshape(rows, -1)), thread_count()
-    if elsewhere.get() or len(schedule.starts) > threads or not recipe.rule.learns:
-        play(recipe.engine(names), whole, outcomes, schedule, outputs)
-        return
     # A state's size is a fair guess at its cost. More sections would only wait for the reconciler.
     handed = recipe.kind.of(rule=Handed)
     cost = recipe.kind.extent(size, False) // handed.extent(size, False)
+    gain_by_series = rows / np.diff(schedule.starts).max()
+    gain_by_levels = EFFICIENCY * min(cost + 1, count + 1, threads)
+    if elsewhere.get() or not recipe.rule.learns or gain_by_series >= gain_by_levels:
+        play(recipe.engine(names), whole, outcomes, schedule, outputs)
+        return
     width, sections = math.ceil(count / min(cost, threads)), {}
     leader, follower = Section, Reconciler
     if cost == 1 and size <= FEW_EXPERTS:

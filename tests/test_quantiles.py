@@ -73,8 +73,10 @@ def test_levels_on_several_threads_equal_those_on_one(rule, monkeypatch):
     cube[10], cube[20, 1], y[50] = np.nan, np.nan, np.nan
     long = long_table(cube, y).with_columns(site=pl.col("t") % 3 == 0).reverse()
     options = {"by": "site", "delay": 9, "bounds": (9.0, None)}
-    several = run_long(long, rule, **options)
-    found = several.steps, several.weights, several.summary().model_dump_json()
+    with monkeypatch.context() as patched:
+        patched.delattr(tandem, "play")  # so that only the threads can have played it
+        several = run_long(long, rule, **options)
+        found = several.steps, several.weights, several.summary().model_dump_json()
     cube[140, 4, 0] = np.inf
     with pytest.raises(HedgerowError, match="column 'value', row 2817"):
         run_quantiles(cube, y, rule)

@@ -20,7 +20,7 @@ class MLpolState(RegretCombiner):
     squares = vector()
     peak = scalar()
 
-    def weight(self, panel: Panel, k: Lanes) -> Lanes:
+    def raw_weights(self, panel: Panel, k: Lanes) -> Lanes:
         return maximum(self.regrets[k], 0.0) / (self.peak + TINY + self.squares[k])
 
     def forecast(self, panel: Panel) -> None:
