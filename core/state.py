@@ -73,16 +73,16 @@ class Part:
         """Count the cells taken in the ticket, or outside it."""
         return self.kind.extent(self.size or size, kept) * (self.count or 1)
 
+    def cells(self, state: State, kept: bool) -> Vector:
+        """Return a row for each of the states that this part holds: its ticket, or the rest."""
+        start = state.cells_before(self, state.size, kept)
+        cells = (state.ticket if kept else state.learnt)[start:][: self.extent(state.size, kept)]
+        return cells.reshape(self.count or 1, -1)
+
     def views(self, state: State) -> list[State]:
         """Return each of the states that this part holds in `state`."""
-        size = self.size or state.size
-
-        def cells(index: int, kept: bool) -> Vector:
-            extent = self.kind.extent(size, kept)
-            start = state.cells_before(self, state.size, kept) + index * extent
-            return (state.ticket if kept else state.learnt)[start : start + extent]
-
-        return [self.kind(cells(i, False), cells(i, True), size) for i in range(self.count or 1)]
+        pairs = zip(self.cells(state, False), self.cells(state, True), strict=True)
+        return [self.kind(*it, self.size or state.size) for it in pairs]
 
     def __get__(self, state: State | None, owner: type) -> Any:
         return self if state is None else self.views(state) if self.count else self.views(state)[0]
@@ -170,6 +170,18 @@ class State:
         """Count the cells of the ticket, or of the learnt fields."""
         scalars = sum(it.extent(0, kept) for it in cls.fields.values() if _is_scalar(it))
         return cls.cells_before(None, size, kept) + -scalars % WIDTH
+
+    @classmethod
+    @functools.lru_cache(maxsize=64)
+    def field_spans(cls, size: int, kept: bool) -> dict[str, slice]:
+        """Return where each field lies in the ticket, or in the learnt cells, by its path."""
+        state = cls._allocate(size)
+        first, spans = (state.ticket if kept else state.learnt).ctypes.data, {}
+        for path, field, cells in state.arrays():
+            if field.kept == kept:
+                start = (cells.ctypes.data - first) // 8
+                spans[path] = slice(start, start + cells.size)
+        return spans
 
     @classmethod
     def create(cls, count: int) -> Self:

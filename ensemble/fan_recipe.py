@@ -7,14 +7,15 @@ import numpy as np
 
 from hedgerow.core.errors import HedgerowError
 from hedgerow.core.lanes import Vector
-from hedgerow.core.losses import Pinball, PinballState
+from hedgerow.core.losses import Pinball
+from hedgerow.core.state import Part
 from hedgerow.ensemble.combiner import Rule
 from hedgerow.ensemble.engine import Engine
 from hedgerow.ensemble.fan import OFFERS, SKILLED, Fan, Level, Row
 from hedgerow.ensemble.recipe import Bounds, Recipe
 from hedgerow.ensemble.rules import Auto
+from hedgerow.streams.long import MOST_LEVELS
 
-MOST_LEVELS = 1_000
 REACH = 0.1
 """The distance between levels over which smoothing fades by a factor of e."""
 
@@ -71,9 +72,11 @@ class FanRecipe(Recipe):
         model = level_kind.create(len(names))
         self.start(model.engine)
         model.engine.seat(self.prior(names))
-        loss = cast(PinballState, model.engine.loss)
-        fades = np.exp(-np.diff(taus, prepend=0.0) / REACH)
-        for level, tau, fade in zip(fan.levels, taus, fades, strict=True):
-            loss.tau, model.fade = tau, fade
-            level.learnt[:], level.ticket[:] = model.learnt, model.ticket
+        levels = cast(Part, fan.fields["levels"])
+        levels.cells(fan, True)[:] = model.ticket
+        learnt = levels.cells(fan, False)
+        learnt[:] = model.learnt
+        places = level_kind.field_spans(model.size, False)
+        learnt[:, places["engine.loss.tau"]] = taus[:, None]
+        learnt[:, places["fade"]] = np.exp(-np.diff(taus, prepend=0.0) / REACH)[:, None]
         return fan

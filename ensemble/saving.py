@@ -11,7 +11,6 @@ import numpy as np
 
 from hedgerow import experts
 from hedgerow.core.errors import HedgerowError, listing
-from hedgerow.core.kernel import address
 from hedgerow.core.lanes import Vector, padded
 from hedgerow.core.spec import Spec
 from hedgerow.core.state import State
@@ -90,25 +89,13 @@ def _pending(size: int, group: list[Waiting], committee: Committee, codec: Codec
     )
 
 
-@functools.lru_cache(maxsize=64)
-def _spans(kind: Any, size: int, kept: bool) -> dict[str, slice]:
-    """Return where each field lies in the ticket, or in the learnt cells."""
-    state = kind.create(size)
-    first, spans = address(state.ticket if kept else state.learnt), {}
-    for path, field, cells in state.arrays():
-        if field.kept == kept:
-            start = (address(cells) - first) // 8
-            spans[path] = slice(start, start + cells.size)
-    return spans
-
-
 def _arrays(state: State, kept: bool, rows: Vector) -> Arrays:
-    spans = _spans(type(state), state.size, kept)  # type: ignore[arg-type]
+    spans = state.field_spans(state.size, kept)
     return {path: rows[:, span].astype("<f8").tobytes() for path, span in spans.items()}
 
 
 def _fill(state: State, kept: bool, rows: Vector, arrays: Arrays) -> None:
-    spans = _spans(type(state), state.size, kept)  # type: ignore[arg-type]
+    spans = state.field_spans(state.size, kept)
     if odd := spans.keys() ^ arrays.keys():
         raise HedgerowError(
             f"its fields do not fit this rule or learner: {listing(sorted(odd), 3)}."

@@ -21,7 +21,8 @@ class Labels:
     """
 
     def __init__(self, column: pl.Series) -> None:
-        has_runs = 8 * len(run_starts([column[:GLANCE]])) < GLANCE
+        head = column[:GLANCE]
+        has_runs = 8 * (head[1:] != head[:-1]).sum() < len(head)
         self.starts = np.append(run_starts([column]), len(column)) if has_runs else None
         heads = column if self.starts is None else column.gather(self.starts[:-1])
         self.codes = np.empty(len(heads), dtype=np.int64)

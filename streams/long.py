@@ -16,6 +16,7 @@ from hedgerow.streams.tasks import describe, task_table
 
 MOST_CELLS = 1_000_000_000
 """Tasks times levels times experts. Each takes 8 bytes."""
+MOST_LEVELS = 1_000
 SAMPLE = 4_000
 """Rows in which nearly every table shows all its levels."""
 
@@ -81,9 +82,14 @@ class Long:
 
 
 def _levels(taus: Vector) -> Vector:
-    found = pl.Series(taus).unique().to_numpy()
     # Teams write 0.15 as 0.15000000000000002, too.
-    return np.unique(found[(found > 0) & (found < 1)].round(9))
+    levels = np.unique(taus[(taus > 0) & (taus < 1)].round(9))
+    if len(levels) > MOST_LEVELS:
+        raise HedgerowError(
+            f"`quantile_column` has over {MOST_LEVELS:,} different levels, which is the limit. "
+            "Check that it names the column of levels."
+        )
+    return levels
 
 
 def _room(tasks: int, levels: int, experts: int) -> Vector:

@@ -20,13 +20,15 @@ def task_table(
             changes = run_starts([table[name]])
             rows, codes = np.append(rows, changes), np.append(codes, tasks.at(changes))
         values = table[name].gather(rows)
-        values = values.fill_nan(None) if values.dtype.is_float() else values
+        if values.dtype.is_float():
+            values = pl.Series(values.to_numpy(), nan_to_null=True)
         if values.has_nulls():
             known = values.is_not_null().to_numpy()
             rows, codes, values = rows[known], codes[known], values.drop_nulls()
         firsts = np.full(len(tasks.firsts), table.height)
         np.minimum.at(firsts, codes, rows)
-        columns.append(table[name].gather(pl.Series(firsts).replace(table.height, None)))
+        unknown = np.flatnonzero(firsts == table.height)
+        columns.append(table[name].gather(pl.Series(firsts).scatter(unknown, None)))
         for clash in values.ne_missing(columns[-1].gather(codes)).arg_true()[:1]:
             row, other = int(firsts[codes[clash]]), int(rows[clash])
             raise HedgerowError(

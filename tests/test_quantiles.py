@@ -213,3 +213,10 @@ def test_it_beats_the_cdcs_ensemble_on_flusight(data):
     ratios = accuracy.flusight(data)
     assert len(ratios) == 4
     assert accuracy.geometric_mean(ratios) <= 0.93
+
+
+def test_a_column_of_too_many_levels_is_refused():
+    levels = np.arange(1, 2000) / 2000
+    long = pl.DataFrame({"t": 1, "q": levels, "team": "a", "value": 1.0, "y": 1.5})
+    with pytest.raises(HedgerowError, match="over 1,000 different levels"):
+        run_long(long, "mean")
