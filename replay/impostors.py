@@ -1,5 +1,6 @@
-"""Refuses a column that was picked by default and is plainly no forecast."""
+"""Refuses an expert that was picked by default, and is plainly no forecast or a misspelling."""
 
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,18 @@ def refuse_non_forecasts(columns: dict[str, Vector], outcomes: Vector, schedule:
             f"(`time`, `by`), leave it out with `ignore` (--ignore {','.join(reasons)!r}), or name "
             "the forecasts in `experts` (--experts)."
         )
+
+
+def refuse_misspelt(forecasts: dict[str, Vector], column: str) -> None:
+    """Raise for two names in a long table that look alike, and never forecast the same thing."""
+    seen: dict[str, str] = {}
+    for name, own in forecasts.items():
+        other = seen.setdefault(folded(unicodedata.normalize("NFKC", name)).rstrip("."), name)
+        if other != name and np.isnan(own + forecasts[other]).all():
+            raise HedgerowError(
+                f"column {column!r} has {other!a} and {name!a}, which look like one expert. Spell "
+                "them alike or, if they are two, pass `experts` (--experts '*')."
+            )
 
 
 def _moves(column: Vector, schedule: Schedule) -> Vector:

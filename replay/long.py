@@ -14,6 +14,7 @@ from hedgerow.ensemble.fan_recipe import FanRecipe
 from hedgerow.ensemble.recipe import Bounds, Recipe
 from hedgerow.ensemble.tables import Played, refuse_unusable
 from hedgerow.ensemble.tandem import play_levels
+from hedgerow.replay.impostors import refuse_misspelt
 from hedgerow.replay.job import Job, choose_loss, schedule_of
 from hedgerow.replay.layout import Layout
 from hedgerow.replay.result import Result
@@ -50,21 +51,15 @@ def run_long(
         recipe = FanRecipe(rule, pivot.levels.tolist(), bounds)
     recipe.require_prior_within(ordered)
     cells = pivot.cube.reshape(-1, pivot.cube.shape[2])
+    forecasts = dict(zip(ordered, cells.T, strict=False))
+    if roles.guessed:
+        refuse_misspelt(forecasts, long.expert_column)
     try:
         schedule, outcomes = schedule_of(pivot.tasks, roles, recipe, layout)
-        job = Job(
-            pivot.tasks,
-            roles,
-            list(named),
-            dict(zip(ordered, cells.T, strict=False)),
-            outcomes,
-            schedule,
-        )
-        return (
-            QuantileResult(job, pivot.cube, recipe)
-            if isinstance(recipe, FanRecipe)
-            else Result(job, recipe)
-        )
+        job = Job(pivot.tasks, roles, list(named), forecasts, outcomes, schedule)
+        if isinstance(recipe, FanRecipe):
+            return QuantileResult(job, pivot.cube, recipe)
+        return Result(job, recipe)
     except (HedgerowError, RejectedRowError):
         # Find the fault again in the table as it was given, to name its row there.
         refuse_unusable(recipe, {values: as_numbers(table[values])})

@@ -98,3 +98,14 @@ def test_too_many_names_are_refused(wide, monkeypatch):
     monkeypatch.setattr(labels, "MOST_LABELS", 4)
     with pytest.raises(HedgerowError, match="column 'team' has over 4 different values"):
         replay.run(melted(wide), "y", by="site", **LONG)
+
+
+@pytest.mark.parametrize("typed", ["E0", "e0.", "\uff45\uff10"])
+def test_a_misspelt_name_is_not_taken_for_another_expert(wide, typed):
+    long = melted(wide)
+    slip = long.with_columns(long["team"].clone().scatter(3, typed))
+    with pytest.raises(HedgerowError, match="look like one expert"):
+        replay.run(slip, "y", by="site", **LONG)
+    assert typed in replay.run(slip, "y", by="site", experts="*", **LONG).weights.columns
+    rivals = long.with_columns(pl.col("team").replace("e1", typed))
+    assert replay.run(rivals, "y", by="site", **LONG).weights.width == 5
