@@ -21,7 +21,7 @@ from hedgerow.core.lanes import (
 )
 from hedgerow.core.memory import after, prefetch
 
-TILE_STEPS = 4
+TILE_STEPS = 8
 LINE = 8
 """Values in a line of the cache."""
 
