@@ -6,6 +6,7 @@ from hedgerow.core.lanes import Indices, Singles, Vector
 from hedgerow.core.state import S
 
 Array = TypeVar("Array", Vector, Singles, Indices)
+Four = tuple[Vector, Vector, Vector, Vector]
 
 _COMPILED_ONLY = "addresses can be followed only in compiled code"
 
@@ -33,6 +34,12 @@ def after(array: Array, cells: int) -> Array:
 def with_ticket(state: S, ticket: Vector) -> S:
     """Return a view of the same learnt fields whose kept fields are in `ticket`."""
     return type(state)(state.learnt, ticket, state.size)
+
+
+def transpose(sources: Four, start: int, targets: Four, place: int) -> None:
+    """Write `sources[i][start + j]` to `targets[j][place + i]`, for four of each."""
+    for j, target in enumerate(targets):
+        target[place : place + 4] = [it[start + j] for it in sources]
 
 
 def prefetch(array: Vector | Singles) -> None:

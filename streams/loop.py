@@ -7,7 +7,7 @@ import numpy as np
 
 from hedgerow.core.kernel import Kernel, address, inner
 from hedgerow.core.lanes import Indices, Vector, present
-from hedgerow.core.memory import after, given, prefetch, vector_at, with_ticket
+from hedgerow.core.memory import after, given, prefetch, transpose, vector_at, with_ticket
 from hedgerow.core.state import State, aligned
 from hedgerow.core.vectors import copy
 from hedgerow.streams.schedule import Schedule
@@ -144,23 +144,27 @@ def _load(
             prefetch(after(row, 4 * sources[1] + k))
     k = 0
     while k < width:
-        column, stride, alike = vector_at(sources[2 * k]), sources[2 * k + 1], 1
-        while alike < 4 and k + alike < width and sources[2 * (k + alike) + 1] == stride:
-            alike += 1
-        if alike == 4:  # four at a time visit each ticket a quarter as often
-            second, third = vector_at(sources[2 * k + 2]), vector_at(sources[2 * k + 4])
-            fourth = vector_at(sources[2 * k + 6])
-            for i in range(count):
-                at = (order[start + i] if given(order) else start + i) * stride
-                cells = after(first_cell, slots[i] + k)
-                cells[0], cells[1] = column[at], second[at]
-                cells[2], cells[3] = third[at], fourth[at]
-            k += 4
-        else:
-            for i in range(count):
-                at = (order[start + i] if given(order) else start + i) * stride
-                first_cell[slots[i] + k] = column[at]
-            k += 1
+        dense = 0
+        while dense < 4 and k + dense < width and sources[2 * (k + dense) + 1] == 1:
+            dense += 1
+        whole = count & -4 if dense == 4 and not given(order) else 0
+        if whole:
+            columns = (
+                vector_at(sources[2 * k]), vector_at(sources[2 * k + 2]),
+                vector_at(sources[2 * k + 4]), vector_at(sources[2 * k + 6]),
+            )  # fmt: skip
+            for i in range(0, whole, 4):
+                tickets = (
+                    after(first_cell, slots[i]), after(first_cell, slots[i + 1]),
+                    after(first_cell, slots[i + 2]), after(first_cell, slots[i + 3]),
+                )  # fmt: skip
+                transpose(columns, start + i, tickets, k)
+        for j in range(k, k + (4 if whole else 1)):
+            column, stride = vector_at(sources[2 * j]), sources[2 * j + 1]
+            for i in range(whole, count):
+                at = order[start + i] if given(order) else start + i
+                first_cell[slots[i] + j] = column[at * stride]
+        k += 4 if whole else 1
 
 
 @inner

@@ -274,3 +274,22 @@ def _prefetch(context: Any, builder: Any, typed: Any, args: Any) -> Any:
     start = builder.bitcast(args[0], VECTOR.llvm)
     builder.call(hint, [start, flag(0), flag(2), flag(1)])  # read, keep near, data
     return context.get_dummy_value()
+
+
+def _type_transpose(sources: Any, start: Any, targets: Any, place: Any) -> Any:
+    return signature(types.none, sources, types.int64, targets, types.int64)
+
+
+@define(memory.transpose, 4, _type_transpose)
+def _transpose(context: Any, builder: Any, typed: Any, args: Any) -> Any:
+    def blocks(pointers: Any, start: Any) -> list[Any]:
+        cells = [_step(builder, it, start) for it in cgutils.unpack_tuple(builder, pointers, WIDTH)]
+        return [builder.bitcast(it, DOUBLES.as_pointer()) for it in cells]
+
+    rows = [builder.load(it, align=8) for it in blocks(*args[:2])]
+    for masks in ([0, 4, 2, 6], [1, 5, 3, 7]), ([0, 1, 4, 5], [2, 3, 6, 7]):
+        picks = map(ir.VectorType(ir.IntType(32), WIDTH), masks)
+        rows = [builder.shuffle_vector(*rows[i : i + 2], it) for it in picks for i in (0, 2)]
+    for row, target in zip(rows, blocks(*args[2:]), strict=True):
+        builder.store(row, target, align=8)
+    return context.get_dummy_value()

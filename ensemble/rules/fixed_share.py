@@ -32,14 +32,18 @@ class FixedShareState(HedgeState):
     alpha = scalar()
 
     def forecast(self, panel: Panel) -> None:
-        if self.alpha < LEAST_SAFE_ALPHA:
-            self.weigh(panel)
-            return
-        self.issued_rate = rate = self.rate(panel)
+        # `share` leaves each weight over its prior in `instant`. That is whole unless an expert has
+        # joined since; and regrets, which it holds otherwise, are never all above zero.
+        known = 0.0
         for k in lanes(self.size):
-            self.weights[k] = panel.prior[k] * exp(rate * self.regrets[k])
-        self.issued_potential = log(self.mix(panel)) / rate
-        self.keep()
+            self.weights[k] = panel.prior[k] * self.instant[k]
+            known += where(self.instant[k] > 0.0, 1.0, 0.0)
+        if self.alpha < LEAST_SAFE_ALPHA or add_up(known) < panel.count:
+            self.weigh(panel)
+        else:
+            self.issued_rate = self.rate(panel)
+            self.issued_potential = log(self.mix(panel)) / self.issued_rate
+            self.keep()
 
     def absorb(self, panel: Panel) -> None:
         self.accumulate(panel)
@@ -58,8 +62,9 @@ class FixedShareState(HedgeState):
             total += panel.prior[k] * self.weights[k]
         retained, per_rate = (1.0 - self.alpha) / add_up(total), 1.0 / rate
         for k in lanes(self.size):
-            shared = log(self.alpha + retained * self.weights[k]) * per_rate
-            self.regrets[k] = where(panel.prior[k] > 0.0, shared, 0.0)
+            odds = self.alpha + retained * self.weights[k]
+            self.instant[k] = where(panel.prior[k] > 0.0, odds, 0.0)
+            self.regrets[k] = where(panel.prior[k] > 0.0, log(odds) * per_rate, 0.0)
 
 
 class FixedShare(RuleWithPrior):

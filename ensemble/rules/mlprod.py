@@ -13,7 +13,7 @@ E and B stand for that range here, which makes the rule free of units.
 
 from hedgerow.core.lanes import Lanes, lanes, largest, log, maximum, sqrt, where
 from hedgerow.core.state import scalar, vector
-from hedgerow.ensemble.combiner import TINY, Forgetting, Panel, RegretCombiner, RuleWithPrior
+from hedgerow.ensemble.combiner import TIE, TINY, Forgetting, Panel, RegretCombiner, RuleWithPrior
 
 
 class MLprodState(RegretCombiner):
@@ -24,13 +24,21 @@ class MLprodState(RegretCombiner):
     factors = vector()
     peak = scalar()
 
-    def rate(self, panel: Panel, k: Lanes) -> Lanes:
+    def variance(self, panel: Panel, k: Lanes) -> Lanes:
+        """Return one over the squared rate."""
         variance = (self.peak + self.squares[k]) * (1.0 / panel.log_count)
-        return 1.0 / sqrt(maximum(4.0 * self.peaks[k], variance) + TINY)
+        return maximum(4.0 * self.peaks[k], variance) + TINY
 
     def forecast(self, panel: Panel) -> None:
+        # The last rates hold until an expert joins, and checking them is cheaper than a root.
+        error = 0.0
         for k in lanes(self.size):
-            self.factors[k] = panel.prior[k] * self.rate(panel, k)
+            rate = self.rates[k]
+            error = maximum(abs(rate * self.variance(panel, k) * rate - 1.0), error)
+            self.factors[k] = panel.prior[k] * rate
+        if largest(error) > TIE:
+            for k in lanes(self.size):
+                self.factors[k] = panel.prior[k] / sqrt(self.variance(panel, k))
         self.soften(panel, self.products, 1.0, self.factors)
         self.mix(panel)
 
@@ -43,7 +51,7 @@ class MLprodState(RegretCombiner):
             peak = maximum(self.peaks[k], peak)
         self.peak = largest(peak)
         for k in lanes(self.size):
-            rate = self.rate(panel, k)
+            rate = 1.0 / sqrt(self.variance(panel, k))
             kept = where(self.rates[k] > 0.0, self.forgetting * rate / self.rates[k], 0.0)
             self.products[k] = kept * self.products[k] + log(1.0 + rate * self.instant[k])
             self.rates[k] = rate

@@ -60,7 +60,7 @@ class Worker:
         self.spare = 1 - len(plan.steps) % 2
         self.steps = steps = np.append(plan.steps[: self.spare] - 1, plan.steps)
         self.owners = {run: name for name, runs in plan.members.items() for run in runs}
-        self.runs = np.full((cells, len(steps), padded(len(self.owners))), np.nan)
+        self.runs = np.full((padded(cells), len(steps), padded(len(self.owners))), np.nan)
         self.observed = np.empty((1, len(steps), padded(cells)))
         self.seen = self.spare + np.flatnonzero(np.isin(plan.steps, plan.observed_steps))
         self.used = np.isin(plan.observed_steps, plan.steps)
@@ -92,7 +92,7 @@ class Worker:
             first = np.ravel_multi_index((*row, span.start), models.shape[2:])
         else:
             grid, first = np.ascontiguousarray(models[:, :, *block], np.float64), np.intp(0)
-        if pack(grid, int(first), self.runs[:cells]) >= HUGE_FILL:
+        if pack(grid, int(first), cells, self.runs) >= HUGE_FILL:
             for run, name in self.owners.items():
                 self.refuse_fills(f"model {name!r}", self.runs[:cells, :, run].T, block)
         self.observed[:] = np.nan

@@ -19,25 +19,30 @@ from hedgerow.core.lanes import (
     present,
     where,
 )
-from hedgerow.core.memory import after, prefetch
+from hedgerow.core.memory import Four, after, prefetch, transpose
 
 TILE_STEPS = 8
 LINE = 8
 """Values in a line of the cache."""
 
 
-def pack(grid: Vector | Singles, start: int, out: Vector) -> float:
+def pack(grid: Vector | Singles, start: int, cells: int, out: Vector) -> float:
     """Copy cells of a contiguous (model, step, cell) into the last steps of (cell, step, model).
 
-    Return the largest size among the values.
+    `out` has room for whole lanes of cells. Return the largest size among the values.
     """
-    cells, steps, size = out.shape
+    _, steps, size = out.shape
     # Rows of an odd number of lanes do not compete for the same lines of the cache.
     width = padded(cells) | WIDTH
     tile = np.full((TILE_STEPS, size, width), math.nan)
     source, target = grid.reshape(-1)[start:], out.reshape(-1)[(steps - grid.shape[1]) * size :]
     kernel = _pack_singles if grid.dtype == np.float32 else _pack_doubles
     return float(kernel(source, *grid.shape, target, cells, steps, size, tile, width))
+
+
+@inner
+def _four(first: Vector, apart: int) -> Four:
+    return first, after(first, apart), after(first, 2 * apart), after(first, 3 * apart)
 
 
 @inner
@@ -62,14 +67,14 @@ def _pack(
                 for cell in range(whole, cells):
                     line[cell] = source[cell]
                     worst = maximum(abs(line[cell]), worst)
-        for cell in range(cells):
+        for cell in range(0, cells, WIDTH):
             for step in range(count):
-                column = after(tile, step * size * width + cell)
-                row = after(out, (cell * steps + first + step) * size)
+                rows = _four(after(out, (cell * steps + first + step) * size), steps * size)
                 for k in range(0, size, WIDTH):
-                    prefetch(after(row, 2 * steps * size + k))
-                    for lane in range(WIDTH):
-                        row[k + lane] = column[(k + lane) * width]
+                    transpose(_four(after(tile, (step * size + k) * width), width), cell, rows, k)
+                for row in rows:
+                    for k in range(0, size, LINE):
+                        prefetch(after(row, WIDTH * steps * size + k))
     return largest(worst)
 
 
