@@ -64,7 +64,7 @@ def many_rows(table):
     at_most("100,000 series, one after another / one series", many / plain, 3)
     mingled = seconds(table.with_columns(site=row % SERIES, t=row // SERIES), by="site", time="t")
     at_most("100,000 series, mingled in time order / one series", mingled / plain, 3)
-    gain = on_threads(1, together) / on_threads(2, together)
+    gain = np.median([on_threads(1, together) / on_threads(2, together) for _ in range(8)])
     show("100,000 series: two threads' speed / one's", f"{gain:.2f}", ">= 1.7", gain >= 1.7)
 
 

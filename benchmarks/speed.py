@@ -3,7 +3,7 @@
     python benchmarks/speed.py [headline] [rules] [shapes] [interfaces] [quantiles] [live] [start]
     python benchmarks/speed.py memory  # takes minutes, and needs Linux
 
-One series runs on one thread. Each figure is the best of several runs.
+One series of point forecasts runs on one thread. Each figure is the best of several runs.
 """
 
 import os

@@ -55,13 +55,15 @@ def _pack(
     for first in range(0, length, TILE_STEPS):
         count = TILE_STEPS if length - first > TILE_STEPS else length - first
         for k in range(models):
+            following = length if k + 1 < models else TILE_STEPS - k * length
             for step in range(count):
                 source = after(grid, (k * length + first + step) * area)
                 line = after(tile, (step * size + k) * width)
-                for cell in range(0, cells, LINE):
-                    prefetch(after(source, length * area + cell))
                 if whole:
+                    ahead = after(source, following * area)
                     for block in lanes(whole):
+                        prefetch(ahead)
+                        ahead = after(ahead, WIDTH)
                         line[block] = source[block]
                         worst = maximum(abs(source[block]), worst)
                 for cell in range(whole, cells):
