@@ -53,7 +53,7 @@ def three_threads(monkeypatch):
 
 
 @pytest.mark.usefixtures("three_threads")
-@pytest.mark.parametrize("order", itertools.permutations(["t", "team", "q"]), ids=" ".join)
+@pytest.mark.parametrize("order", [*itertools.permutations(["t", "team", "q"])], ids=" ".join)
 def test_rows_may_come_in_any_order(order, monkeypatch):
     monkeypatch.setattr(streams.long, "SAMPLE", 2)  # so that it misses levels
     cube, y = quantiles(300)
