@@ -95,15 +95,16 @@ class Loop:
         tickets = aligned(room * cells)
         tickets.reshape(room, -1)[:] = player.ticket
         fresh = player.learnt.copy()
+        steps = schedule.starts[series.stop] - schedule.starts[series.start]
         self._reached = columns, outputs  # by address
         self.targets = np.array([0 if it is None else address(it) for it in outputs], np.int64)
         self._control = np.zeros(24, dtype=np.int64)[8:]  # on cache lines of its own
-        self._control[[UNTIL, SERIES, SPARE]] = len(outcomes), series.start, room
+        self._control[[UNTIL, SERIES, SPARE]] = steps, series.start, room
         self._run = _play.bound(
             player, fresh, len(fresh), _sources(columns, len(outcomes)), width, block, outcomes,
             importance, schedule.order, schedule.starts, series.start, series.stop,
             schedule.arrivals, schedule.due, tickets, np.arange(room, dtype=np.int64) * cells,
-            np.empty(BLOCK if schedule.due is None else len(outcomes), dtype=np.int64),
+            np.empty(BLOCK if schedule.due is None else steps, dtype=np.int64),
             self.targets, self._control, *(vars(carry).values() if carry else [None] * 5),
             len(carry.issued) if carry else 0, cells,
         )  # fmt: skip
@@ -201,7 +202,7 @@ def _play(
                 control[SERIES], control[SPARE] = series, spare
                 return True
             count = starts[series + 1] - start if starts[series + 1] - start < block else block
-            base = 0 if late else start
+            base = starts[first] if late else start
             for step in range(start, start + count):
                 spare -= 1
                 held[step - base] = free[spare]

@@ -52,9 +52,8 @@ def play_here(
         return
     shares = [range(*it) for it in itertools.pairwise(even_cuts(schedule.starts, thread_count()))]
     players = [player.copy() for _ in shares[1:]] + [player]
-    _watch(
-        [Loop(it, *table, share) for it, share in zip(players, shares, strict=True)], len(outcomes)
-    )
+    loops = [Loop(it, *table, share) for it, share in zip(players, shares, strict=True)]
+    _watch(loops, len(outcomes))
 
 
 def _watch(loops: list[Loop], rows: int) -> None:
