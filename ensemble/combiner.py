@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field, NonNegativeFloat, field_validator
 
+from hedgerow.core.kernel import inner
 from hedgerow.core.lanes import (
     Lanes,
     Vector,
@@ -30,6 +31,18 @@ TIE = 1e-14
 """Forecasts this close, in ratio, differ only by rounding. Unit-free rules would magnify that."""
 
 Forgetting = Annotated[float, Field(gt=0, le=1)]
+
+
+@inner
+def differs(gap: Lanes, size: float) -> Lanes:
+    """Tell where a gap is more than rounding. A sleeper's NaN is not, and so gives no regret."""
+    return abs(gap) > TIE * abs(size)
+
+
+@inner
+def slope_at(loss: LossState, issued: float, outcome: float) -> float:
+    """Return the loss's slope, taking a forecast within rounding of the outcome for exact."""
+    return loss.slope(where(differs(issued - outcome, issued), issued, outcome), outcome)
 
 
 class Panel(State):
@@ -64,7 +77,7 @@ class Panel(State):
         squares = awake = 0.0
         for k in lanes(self.size):
             error = self.forecasts[k] - outcome
-            squares += where(abs(error) > TIE * abs(outcome), error * error, 0.0)
+            squares += where(differs(error, outcome), error * error, 0.0)
             awake += where(present(error), 1.0, 0.0)
         return add_up(squares) / add_up(awake)
 
@@ -167,19 +180,16 @@ class RegretCombiner(Combiner):
     def measure(self, panel: Panel, loss: LossState, outcome: float, importance: float) -> None:
         """Set `instant`."""
         issued = self.prediction
-        tie = TIE * abs(issued)
-        # A sleeper's NaN fails each comparison with `tie`, and so gives no regret.
         if self.gradient:
-            at = where(abs(issued - outcome) > tie, issued, outcome)
-            self.slope = slope = importance * loss.slope(at, outcome)
+            self.slope = slope = importance * slope_at(loss, issued, outcome)
             for k in lanes(self.size):
                 gap = issued - panel.forecasts[k]
-                self.instant[k] = where(abs(gap) > tie, slope * gap, 0.0)
+                self.instant[k] = where(differs(gap, issued), slope * gap, 0.0)
         else:
             suffered = loss.value(issued, outcome)
             for k in lanes(self.size):
                 regret = importance * (suffered - loss.value(panel.forecasts[k], outcome))
-                self.instant[k] = where(abs(issued - panel.forecasts[k]) > tie, regret, 0.0)
+                self.instant[k] = where(differs(issued - panel.forecasts[k], issued), regret, 0.0)
 
     def absorb(self, panel: Panel) -> None:
         """Learn from `instant`: the loss of the issued forecast less each expert's."""

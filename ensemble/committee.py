@@ -110,7 +110,8 @@ class Committee:
             host.enrol(outside)
         seen = [it for it in table if self.features is None or keys[it.name] in self.features]
         schedule = Schedule.in_row_order(rows)
-        columns = [outside.get(key, np.full(rows, math.nan)) for key in host.keys.names]
+        asleep = np.broadcast_to(math.nan, rows)
+        columns = [outside.get(key, asleep) for key in host.keys.names]
         columns += self.pool.play(pl.DataFrame(seen), keys, outcomes, schedule, importance)
         return play_columns(recipe, host.engine, columns, outcomes, schedule, importance).prediction
 

@@ -90,6 +90,11 @@ class Engine(Player):
             variance += where(weight > 0.0, weight * second_moment, 0.0)
         return where(present(self.prediction), sqrt(add_up(variance)), math.nan)  # type: ignore[no-any-return]
 
+    def interval(self) -> tuple[float, float]:
+        """Return its ends, within the bounds; NaN if there is none."""
+        reach = self.band.half_width
+        return self.panel.clip(self.prediction - reach), self.panel.clip(self.prediction + reach)
+
     def issue(self, shown: Vector) -> float:
         """Forecast, and `show` it."""
         self.forecast()
@@ -99,8 +104,7 @@ class Engine(Player):
     def show(self, shown: Vector) -> None:
         """Write the forecast, its interval and offset; then forecasts, weights and deviations."""
         shown[0], shown[3] = self.prediction, self.offset()
-        shown[1] = self.panel.clip(self.prediction - self.band.half_width)
-        shown[2] = self.panel.clip(self.prediction + self.band.half_width)
+        shown[1], shown[2] = self.interval()
         copy(self.panel.forecasts, after(shown, 4), self.size)
         copy(self.rule.weights, after(shown, 4 + self.size), self.size)
         self.write_deviations(after(shown, 4 + 2 * self.size))
@@ -123,8 +127,7 @@ class Engine(Player):
         if outputs[STD]:
             vector_at(outputs[STD])[row] = self.std()
         if outputs[LOWER]:
-            vector_at(outputs[LOWER])[row] = self.panel.clip(self.prediction - self.band.half_width)
-            vector_at(outputs[UPPER])[row] = self.panel.clip(self.prediction + self.band.half_width)
+            vector_at(outputs[LOWER])[row], vector_at(outputs[UPPER])[row] = self.interval()
         if outputs[WEIGHTS]:
             copy(self.rule.weights, after(vector_at(outputs[WEIGHTS]), row * self.size), self.size)
         if outputs[DEVIATIONS]:

@@ -14,7 +14,7 @@ from hedgerow.core.lanes import Indices, Vector, add_up, lanes, maximum, present
 from hedgerow.core.memory import after
 from hedgerow.core.state import State, part, parts, scalar, vector
 from hedgerow.core.vectors import all_within, copy
-from hedgerow.ensemble.combiner import TIE, Panel
+from hedgerow.ensemble.combiner import Panel, differs, slope_at
 from hedgerow.ensemble.engine import Engine, shown_cells
 from hedgerow.ensemble.rules.mlewa import MLewaState
 from hedgerow.ensemble.skill import Skill
@@ -187,11 +187,10 @@ class Fan(Player):
             if self.shares and present(mixed):
                 count += 1.0
                 suffered += engine.loss.value(mixed, outcome)
-                at = where(abs(mixed - outcome) > TIE * abs(mixed), mixed, outcome)
-                slope = engine.loss.slope(at, outcome)
+                slope = slope_at(engine.loss, mixed, outcome)
                 for k in lanes(OFFERS):
                     gap = mixed - level.offers[k]
-                    judge.instant[k] += where(abs(gap) > TIE * abs(mixed), slope * gap, 0.0)
+                    judge.instant[k] += where(differs(gap, mixed), slope * gap, 0.0)
                 if self.uses_skill:
                     self.skill.add(engine.panel, engine.loss, outcome)
         if count and self.uses_skill:

@@ -10,7 +10,6 @@ from hedgerow.core.lanes import Vector
 from hedgerow.core.losses import Pinball
 from hedgerow.core.state import Part
 from hedgerow.ensemble.combiner import Rule
-from hedgerow.ensemble.engine import Engine
 from hedgerow.ensemble.fan import OFFERS, SKILLED, Fan, Level, Row
 from hedgerow.ensemble.recipe import Bounds, Recipe
 from hedgerow.ensemble.rules import Auto
@@ -45,7 +44,7 @@ class FanRecipe(Recipe):
                 f"rule {self.rule.name!r} weighs by likelihood, which a quantile does not have. "
                 "Choose a rule that learns from the loss, such as 'auto' or 'boa'."
             )
-        self.has_offset = True
+        self.has_offset, self.uses_skill = True, isinstance(self.rule, Auto)
 
     def under(self, rule: Rule | str) -> "FanRecipe":
         return FanRecipe(rule, self.levels.tolist(), self.bounds)
@@ -55,16 +54,14 @@ class FanRecipe(Recipe):
 
     def engine(self, names: Sequence[Hashable]) -> Any:
         """Return a new state with these experts enrolled."""
-        return self.fan(Fan, self.kind, names, self.levels)
+        return self.fan(Fan, names, self.levels)
 
-    def fan(
-        self, kind: type[F], engine: type[Engine], names: Sequence[Hashable], taus: Vector
-    ) -> F:
-        """Return a new state of some kind, with an `engine` for each of `taus`."""
-        count, level_kind = len(taus), Level.of(engine=engine)
+    def fan(self, kind: type[F], names: Sequence[Hashable], taus: Vector) -> F:
+        """Return a new state of some kind, with an engine for each of `taus`."""
+        count, level_kind = len(taus), Level.of(engine=self.kind)
         fan = kind.of(rows=(Row, count, None), levels=(level_kind, count, None)).create(len(names))
         fan.count, fan.middle = count, int(np.abs(taus - 0.5).argmin())
-        fan.shares, fan.uses_skill = self.rule.learns, isinstance(self.rule, Auto)
+        fan.shares, fan.uses_skill = self.rule.learns, self.uses_skill
         offers = OFFERS if fan.uses_skill else SKILLED
         fan.offered.seat(np.ones(offers))
         fan.offered.forecasts[:offers] = 0.0

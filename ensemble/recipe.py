@@ -91,8 +91,7 @@ class Recipe:
         engine.least, engine.most = self.least, self.most
         engine.panel.low, engine.panel.high = self.low, self.high
         self.loss.start(engine.loss)
-        if isinstance(engine.rule, self.rule.state):  # not so where its weights are handed in
-            self.rule.start(engine.rule, self.loss)
+        self.rule.start(engine.rule, self.loss)
 
     def enrolled(self, engine: Engine, names: Sequence[Hashable]) -> Engine:
         """Return a copy of `engine` for `names`, which begin with those that it already has."""

@@ -18,7 +18,7 @@ from hedgerow.core.lanes import WIDTH, Indices, Vector
 from hedgerow.core.memory import after, prefetch, vector_at
 from hedgerow.core.threads import thread_count
 from hedgerow.core.vectors import copy
-from hedgerow.ensemble.combiner import Combiner, Panel
+from hedgerow.ensemble.combiner import Combiner, Panel, Rule
 from hedgerow.ensemble.engine import TOTALS
 from hedgerow.ensemble.fan import Fan
 from hedgerow.ensemble.fan_recipe import FanRecipe
@@ -59,11 +59,15 @@ class Section(Fan):
         pass
 
 
-class Handed(Combiner):
-    """Stands in for a rule that a `Section` plays."""
-
+class HandedState(Combiner):
     def forecast(self, panel: Panel) -> None:
         pass
+
+
+class Handed(Rule):
+    """Stands in for a rule that a `Section` plays. With no name, it is not offered to users."""
+
+    state = HandedState
 
 
 class Reconciler(Fan):
@@ -96,8 +100,8 @@ def play_levels(
     rows, count, size = cube.shape
     whole, threads = Packed(cube.reshape(rows, -1)), thread_count()
     # A state's size is a fair guess at its cost. More sections would only wait for the reconciler.
-    handed = recipe.kind.of(rule=Handed)
-    cost = recipe.kind.extent(size, False) // handed.extent(size, False)
+    handed = recipe.under(Handed())
+    cost = recipe.kind.extent(size, False) // handed.kind.extent(size, False)
     gain_by_series = rows / np.diff(schedule.starts).max()
     gain_by_levels = EFFICIENCY * min(cost + 1, count + 1, threads)
     if elsewhere.get() or not recipe.rule.learns or gain_by_series >= gain_by_levels:
@@ -109,11 +113,12 @@ def play_levels(
         leader, follower = Section.sized(size), Reconciler.sized(size)
     for first in range(0, count, width):
         # All are of one kind, which compiles once; so the last may have levels to spare.
-        section = recipe.fan(leader, recipe.kind, names, np.resize(recipe.levels[first:], width))
+        section = recipe.fan(leader, names, np.resize(recipe.levels[first:], width))
         section.count = min(width, count - first)
         own = Packed(whole.matrix[:, first * size : (first + width) * size])
         sections[first] = Loop(section, own, outcomes, schedule, [None] * (STRIDE + 1))
-    fan = recipe.fan(follower, handed, names, recipe.levels)
+    handed.uses_skill = recipe.uses_skill
+    fan = handed.fan(follower, names, recipe.levels)
     reconciler = Loop(fan, whole, outcomes, schedule, [*outputs, None, None])
     _take_turns(sections, reconciler, rows, (count, size + WIDTH))
 

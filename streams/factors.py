@@ -19,7 +19,12 @@ class Factor(NamedTuple):
 
     def at(self, rows: Indices) -> Indices:
         """Return the codes in some rows."""
-        return self.codes[np.searchsorted(self.starts, rows, "right") - 1]
+        return self.codes[runs_of(rows, self.starts)]
+
+
+def runs_of(rows: Indices, starts: Indices) -> Indices:
+    """Return the run that each row is in."""
+    return np.searchsorted(starts, rows, "right") - 1
 
 
 def run_starts(columns: Sequence[pl.Series]) -> Indices:

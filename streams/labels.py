@@ -7,7 +7,7 @@ from hedgerow.core.errors import HedgerowError
 from hedgerow.core.kernel import Kernel
 from hedgerow.core.lanes import Indices
 from hedgerow.core.threads import in_parallel, shares
-from hedgerow.streams.factors import run_starts
+from hedgerow.streams.factors import run_starts, runs_of
 
 GLANCE = 1_000
 MOST_LABELS = 100_000
@@ -53,8 +53,7 @@ class Labels:
 
     def at(self, rows: Indices) -> Indices:
         """Return the codes in some rows."""
-        runs = rows if self.starts is None else np.searchsorted(self.starts, rows, "right") - 1
-        return self.codes[runs]
+        return self.codes[rows if self.starts is None else runs_of(rows, self.starts)]
 
 
 @Kernel

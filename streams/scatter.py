@@ -45,6 +45,11 @@ def _count_up_to(rising: Vector | Indices, count: int, value: float) -> int:
     return low
 
 
+@inner
+def _is_at(tau: float, place: int, levels: Vector, count: int) -> bool:
+    return place < count and abs(levels[place] - tau) <= SAME_LEVEL
+
+
 @Kernel
 def _scatter(
     values: Vector, taus: Vector, task_starts: Indices, tasks: Indices, order: Indices, runs: int,
@@ -74,9 +79,9 @@ def _scatter(
             for i in range(start, row if seat >= 0 else start):
                 if given(taus):
                     level += i > start  # an expert's levels tend to come in order
-                    if not (level < count and abs(levels[level] - taus[i]) <= SAME_LEVEL):
+                    if not _is_at(taus[i], level, levels, count):
                         level = _count_up_to(levels, count, taus[i] - SAME_LEVEL)
-                        is_new = not (level < count and abs(levels[level] - taus[i]) <= SAME_LEVEL)
+                        is_new = not _is_at(taus[i], level, levels, count)
                         if is_new and (present(values[i]) or 0.0 < taus[i] < 1.0):
                             return i
                 if present(values[i]):
