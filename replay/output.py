@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from hedgerow.core.errors import HedgerowError
+from hedgerow.streams.cells import TEXT
 
 FORMATS = (".csv", ".tsv", ".parquet", ".jsonl")
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
@@ -80,7 +81,7 @@ def append_text(table: pl.DataFrame, path: Path) -> None:
 
 def _inert(column: pl.Series) -> pl.Series:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    if column.dtype not in (pl.String, pl.Categorical, pl.Enum, pl.Duration):
+    if column.dtype not in (*TEXT, pl.Duration):
         return column
     text = column.dt.to_string("iso") if column.dtype == pl.Duration else column.cast(pl.String)
     runs = text.str.contains(_FORMULA) & text.cast(pl.Float64, strict=False).is_null()

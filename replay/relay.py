@@ -15,7 +15,7 @@ from hedgerow.ensemble.tables import Played
 from hedgerow.replay.job import Job
 from hedgerow.replay.survey import Survey
 from hedgerow.replay.tally import Tally
-from hedgerow.streams.cells import place, tidied
+from hedgerow.streams.cells import TEXT, place, tidied
 from hedgerow.streams.factors import numbered
 from hedgerow.streams.loop import Carry
 from hedgerow.streams.parquet import FIRST, LAST, ROW, SERIES, renumbered
@@ -151,7 +151,7 @@ class Relay:
         """Refuse text that one chunk might read with the day first, and another with the month."""
         roles = self.survey.roles
         for name in () if self.survey.layout.date_format else (roles.time, roles.known_at):
-            if name and table[name].dtype in (pl.String, pl.Categorical, pl.Enum):
+            if name and table[name].dtype in TEXT:
                 is_iso = tidied(table[name].cast(pl.String)).str.contains(r"^\d{4}-\d\d-\d\d")
                 for row in (~is_iso).arg_true()[:1]:
                     raise NotStreamableError(

@@ -14,7 +14,7 @@ from hedgerow.replay.impostors import refuse_non_forecasts
 from hedgerow.replay.job import Job, choose_loss, schedule_of
 from hedgerow.replay.layout import Layout
 from hedgerow.replay.roles import Roles, assign
-from hedgerow.streams.cells import as_numbers
+from hedgerow.streams.cells import TEXT, as_numbers
 from hedgerow.streams.parquet import ParquetSet, Stored, renumbered
 from hedgerow.streams.schedule import arrange
 
@@ -68,7 +68,7 @@ class Survey:
         if roles.time is not None or self.layout.row_order:
             return []
         named = {*roles.kept, roles.delay, *self.columns.values()}
-        kinds = pl.Date, pl.Datetime, pl.String, pl.Categorical, pl.Enum
+        kinds = pl.Date, pl.Datetime, *TEXT
         return [key for key, it in self.source.schema.items() if key not in named and it in kinds]
 
     @property

@@ -8,6 +8,7 @@ import polars as pl
 from hedgerow.core.errors import HedgerowError
 from hedgerow.core.lanes import Vector
 
+TEXT = pl.String, pl.Categorical, pl.Enum
 MISSING = ["", "na", "n/a", "#n/a", "#na", "<na>", "nan", "null", "none", "-", "."]
 
 _GROUPING = "[ '’\u00a0\u202f]"
@@ -72,7 +73,7 @@ def as_numbers(column: pl.Series) -> Vector:
         if 1 < column.n_chunks() < len(column) // 10_000:  # numpy takes memory in larger pages
             return np.concatenate([it.to_numpy() for it in column.get_chunks()])
         return np.ascontiguousarray(column.to_numpy())
-    if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+    if column.dtype in TEXT:
         cells = tidied(column.cast(pl.String))
         column = cells.cast(pl.Float64, strict=False)
         stray = (column.is_null() & cells.is_not_null()).arg_true()

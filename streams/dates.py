@@ -5,7 +5,7 @@ import re
 import polars as pl
 
 from hedgerow.core.errors import HedgerowError
-from hedgerow.streams.cells import place, tidied
+from hedgerow.streams.cells import TEXT, place, tidied
 
 _YEAR_FIRST = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y-%b-%d"]
 _YEAR_LAST = [
@@ -39,7 +39,7 @@ def readings(column: pl.Series) -> list[pl.Series]:
     """Return each best way to read a column as dates; none unless most of its cells are dates."""
     if column.dtype in (pl.Date, pl.Datetime):
         return [column]
-    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+    if column.dtype not in TEXT:
         return []
     text = tidied(column.cast(pl.String))
     attempts = _attempts(text)

@@ -12,7 +12,7 @@ import polars as pl
 from hedgerow.core.errors import HedgerowError
 from hedgerow.core.lanes import Vector
 from hedgerow.streams import dates
-from hedgerow.streams.cells import as_numbers, holds_numbers, place
+from hedgerow.streams.cells import TEXT, as_numbers, holds_numbers, place
 from hedgerow.streams.schedule import Schedule, arrange, rises_strictly, with_arrivals
 
 Delay: TypeAlias = int | float | str | timedelta
@@ -90,7 +90,7 @@ def _as_time(column: pl.Series, date_format: str | None, wants_dates: bool) -> p
     if column.dtype.is_integer():
         compact = wants_dates and column.is_between(10_000_101, 99_991_231).all()
         return dates.as_dates(column, date_format) if compact else column.cast(pl.Int64)
-    if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+    if column.dtype in TEXT:
         text = column.cast(pl.String)
         if date_format or wants_dates or not holds_numbers(text.head(100)):
             return dates.as_dates(text, date_format)
