@@ -162,7 +162,10 @@ class Relay:
 
 
 def _with_nulls(column: pl.Series) -> pl.Series:
-    return tidied(column) if column.dtype == pl.String else column
+    if column.dtype not in TEXT:
+        return column
+    is_given = tidied(column.cast(pl.String)).is_not_null()
+    return pl.select(pl.when(is_given).then(column)).to_series()
 
 
 def _most_under_way(spans: pl.DataFrame, chunk_rows: int) -> int:

@@ -171,11 +171,14 @@ def test_guards_look_past_the_first_rows(saved, monkeypatch):
 
 
 @pytest.mark.parametrize("gaps", [0, 1, 70])
-@pytest.mark.parametrize("kind", [pl.Date, pl.String])
-def test_a_date_that_repeats_across_an_edge_is_noticed(saved, gaps, kind):
+@pytest.mark.parametrize(
+    ("kind", "gap"), [(pl.Date, None), (pl.String, None), (pl.String, "NA"), (pl.Categorical, "NA")]
+)
+def test_a_date_that_repeats_across_an_edge_is_noticed(saved, gaps, kind, gap):
     def dated(step):
         days = [*range(min(gaps, 10), 60), *[None] * gaps, *range(59 + step, 119 + step)]
-        column = pl.Series(days).cast(pl.Date).cast(kind)
+        column = pl.Series(days).cast(pl.Date)
+        column = (column.cast(pl.String).fill_null(gap) if gap else column).cast(kind)
         return saved(awkward(len(days)).with_columns(day=column))
 
     assert_streams_as_whole(dated(1), 60, delay=3)
