@@ -22,6 +22,11 @@ def _with_learner(kind):
     return Ensemble({"learner": kind(), "outside": "e0"}, "mlpol")
 
 
+def _alone(kind):
+    """Beside a better expert a learner may have no weight, and its state would go unchecked."""
+    return Ensemble({"learner": kind()}, "mlpol")
+
+
 def _with_dynamics():
     model = experts.Kalman(
         states=["e0", "e1"], transition=[[1, 0.1], [0, 0.9]], control={"e2": [0, 0.01]}
@@ -32,6 +37,7 @@ def _with_dynamics():
 MAKERS = {
     **{name: functools.partial(Ensemble, rule=name) for name in sorted(Rule.registry)},
     **{name: functools.partial(_with_learner, kind) for name, kind in sorted(LEARNERS.items())},
+    **{f"{name}-alone": functools.partial(_alone, kind) for name, kind in sorted(LEARNERS.items())},
     "dynamics": _with_dynamics,
     "intervals": lambda: Ensemble(rule="mlpol", coverage=0.8, bounds=(0.1, None)),
     "quantiles": lambda: Ensemble(rule="boa", quantiles=LEVELS),
@@ -46,7 +52,7 @@ def _round(model, name, t):
     """Play round `t`. Experts join, and one naps. Nothing rests on a random generator."""
     x = {f"e{k}": _outcome(t) + 0.1 * math.sin(t * (k + 1.3)) for k in range(min(2 + t // 12, 6))}
     x["e1"] = x["e1"] if t % 5 else None
-    if name in LEARNERS:
+    if name.removesuffix("-alone") in LEARNERS:
         x["sky"] = ["clear", "cloud", "rain"][t % 3]
     if name == "quantiles":
         x = {
