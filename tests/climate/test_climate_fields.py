@@ -4,7 +4,8 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from worlds import mlpol, rmse
+from support import rmse
+from worlds import mlpol
 
 from hedgerow import replay
 from hedgerow.core.errors import HedgerowError

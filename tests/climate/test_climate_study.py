@@ -4,7 +4,8 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from worlds import LAST_SEEN, YEARS, anomalies, blank, forcing, mlpol, rmse, run, world
+from support import rmse
+from worlds import LAST_SEEN, YEARS, anomalies, blank, forcing, mlpol, run, world
 
 from hedgerow.core.errors import HedgerowError
 from hedgerow.replay.climate import study

@@ -48,10 +48,6 @@ def anomalies(table, first=1961, last=1990):
     )
 
 
-def rmse(errors):
-    return float(np.sqrt(np.mean(np.square(np.asarray(errors)))))
-
-
 def mlpol(forecasts, outcomes, lead=1, present=None):
     """Return MLpol's forecasts and weights, each outcome learnt `lead` rows after its forecast."""
     count = forecasts.shape[1]
